@@ -1,0 +1,1 @@
+"""GPU backends, and the definitions that every backend's inner loops share."""

@@ -1,0 +1,63 @@
+"""Which backend runs an op, and why not a faster one."""
+
+import functools
+import importlib
+import warnings
+from typing import Literal, cast
+
+import torch
+from torch import Tensor
+
+from fastpalm.kernels.interface import Kernels
+
+Backend = Literal["auto", "reference", "cpu", "triton", "cuda"]
+
+# Each has the functions of `Kernels`, and `obstacle(device)`, which says why it cannot run there.
+_PACKAGES = {
+    "cuda": "fastpalm.kernels.cuda",
+    "triton": "fastpalm.kernels.triton",
+    "cpu": "fastpalm.ops.cpu",
+    "reference": "fastpalm.ops.reference",
+}
+_FASTEST_FIRST = {"cpu": ("cpu",), "cuda": ("cuda", "triton")}
+_EXTRAS = {"cupy": ': pip install ".[cuda13]" in the checkout, or ".[cuda12]" for CUDA 12'}
+
+
+@functools.cache
+def obstacle(backend: str, device: torch.device) -> str | None:
+    """Return why a backend cannot run on a device, or None where it can."""
+    try:
+        package = importlib.import_module(_PACKAGES[backend])
+    except ImportError as error:
+        return f"{error}{_EXTRAS.get(error.name or '', '')}"
+    return cast("str | None", package.obstacle(device))
+
+
+def faster_backends(device: torch.device) -> tuple[str, ...]:
+    """Return the backends that `auto` tries on a device before the reference, in order."""
+    return _FASTEST_FIRST.get(device.type, ())
+
+
+def auto_backend(device: torch.device) -> str:
+    """Return the backend that `auto` takes on a device, for all but float64."""
+    usable = (name for name in faster_backends(device) if obstacle(name, device) is None)
+    return next(usable, "reference")
+
+
+@functools.cache
+def _choose(backend: str, device: torch.device, double: bool) -> Kernels:
+    if backend == "auto":
+        backend = "reference" if double else auto_backend(device)
+        if backend == "reference" and not double and (faster := faster_backends(device)):
+            cause = obstacle(faster[-1], device)
+            warnings.warn(f"fastpalm runs its slow reference on {device}: {cause}", stacklevel=2)
+    elif cause := obstacle(backend, device):
+        raise RuntimeError(f"backend {backend!r} cannot run on {device}: {cause}")
+    elif double and backend != "reference":
+        raise TypeError(f"backend {backend!r} does not take float64: use 'auto' or 'reference'")
+    return cast(Kernels, importlib.import_module(_PACKAGES[backend]))
+
+
+def kernels_for(backend: str, x: Tensor) -> Kernels:
+    """Return the inner loops for a tensor. A backend asked for by name runs or raises."""
+    return _choose(backend, x.device, x.dtype == torch.float64)
