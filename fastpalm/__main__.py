@@ -1,0 +1,3 @@
+from fastpalm.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,56 @@
+"""The `fastpalm` command.
+
+Each name in `COMMANDS` is a module of this package, imported only when asked for. It has a frozen
+dataclass `Args`, whose docstring and fields are its help, and `run(args)`, which returns the exit
+status. `run` imports torch and the library, so that help and usage errors come at once.
+A `ValueError` or `OSError` is the user's to fix, and is printed as one line.
+"""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from fastpalm import __version__
+from fastpalm.cli.terminal import complain
+
+COMMANDS = {
+    "demo": "Draw palms, run the ops, write a picture and time them. Needs no data",
+    "extract": "Write the crease map of every image in a folder",
+    "synth": "Write crease or vein patterns of new identities",
+    "bench": "Measure throughput on this machine beside the peers",
+    "info": "Show versions, devices, and the backend that the ops use on each",
+}
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
+    return (
+        "usage: fastpalm [--help] [--version] COMMAND ...\n\n"
+        f"commands:\n{commands}\n\n"
+        "`fastpalm COMMAND --help` lists a command's options."
+    )
+
+
+def _dispatch(name: str = "--help", *words: str) -> int:
+    if name in ("-h", "--help", "--version"):
+        print(f"fastpalm {__version__}" if name == "--version" else _usage())
+        return 0
+    if name not in COMMANDS:
+        complain(f"no command {name!r}: choose from {', '.join(COMMANDS)}")
+        return 2
+    import tyro
+
+    command = importlib.import_module(f"{__name__}.{name}")
+    return int(command.run(tyro.cli(command.Args, args=words, prog=f"fastpalm {name}")) or 0)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Run a command line, by default this process's, and return its exit status."""
+    try:
+        return _dispatch(*(sys.argv[1:] if words is None else words))
+    except KeyboardInterrupt:
+        complain("interrupted")
+        return 130
+    except (OSError, ValueError) as error:
+        complain(str(error))
+        return 1
