@@ -1,3 +1,3 @@
-from fastpalm.cli import main
+from fastpalm.cli import launch
 
-raise SystemExit(main())
+raise SystemExit(launch())

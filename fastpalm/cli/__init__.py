@@ -6,11 +6,15 @@ status. `run` imports torch and the library, so that help and usage errors come 
 A `ValueError` or `OSError` is the user's to fix, and is printed as one line.
 """
 
+import gc
 import importlib
+import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from fastpalm import __version__
+from fastpalm.cli.parsing import UsageError, parse
 from fastpalm.cli.terminal import complain
 
 COMMANDS = {
@@ -36,21 +40,36 @@ def _dispatch(name: str = "--help", *words: str) -> int:
         print(f"fastpalm {__version__}" if name == "--version" else _usage())
         return 0
     if name not in COMMANDS:
-        complain(f"no command {name!r}: choose from {', '.join(COMMANDS)}")
-        return 2
-    import tyro
-
+        raise UsageError(f"no command {name!r}: choose from {', '.join(COMMANDS)}")
     command = importlib.import_module(f"{__name__}.{name}")
-    return int(command.run(tyro.cli(command.Args, args=words, prog=f"fastpalm {name}")) or 0)
+    return int(command.run(parse(command.Args, words, f"fastpalm {name}")) or 0)
 
 
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command line, by default this process's, and return its exit status."""
-    try:
-        return _dispatch(*(sys.argv[1:] if words is None else words))
-    except KeyboardInterrupt:
-        complain("interrupted")
-        return 130
-    except (OSError, ValueError) as error:
-        complain(str(error))
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+        warnings.filterwarnings("ignore", module="PIL")  # about files that we then refuse by name
+        try:
+            return _dispatch(*(sys.argv[1:] if words is None else words))
+        except KeyboardInterrupt:
+            complain("interrupted")
+            return 130
+        except UsageError as error:
+            complain(str(error))
+            return 2
+        except OSError as error:
+            complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        except ValueError as error:
+            complain(str(error))
         return 1
+
+
+def launch() -> int:
+    """Run as the whole process, which may set what a library must not."""
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # we name a bad file ourselves
+    # Importing torch makes many objects that live to the end: scan them seldom, and not at exit.
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    return status

@@ -1,0 +1,28 @@
+"""Parses a command's words with tyro."""
+
+import contextlib
+import io
+import re
+from collections.abc import Sequence
+from typing import TypeVar
+
+Args = TypeVar("Args")
+
+
+class UsageError(ValueError):
+    """The words are not a command line."""
+
+
+def parse(kind: type[Args], words: Sequence[str], program: str) -> Args:
+    """Return the dataclass that the words describe. `--help` prints and exits."""
+    import tyro
+
+    try:
+        with contextlib.redirect_stderr(io.StringIO()) as box:
+            return tyro.cli(kind, args=words, prog=program)
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+    # tyro draws a box: a title, the mistake, and then a rule before each piece of advice.
+    mistake = re.split(r"\n[│ ]*[─-]{9}", box.getvalue().partition("\n")[2].lstrip("-"))[0]
+    raise UsageError(f"{' '.join(mistake.replace('│', ' ').split())} (see {program} --help)")

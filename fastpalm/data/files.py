@@ -1,0 +1,24 @@
+"""Files that appear whole or not at all."""
+
+import contextlib
+import os
+import threading
+from pathlib import Path
+
+AnyPath = str | os.PathLike[str]
+PARTIAL = ".fastpalm-partial-"
+
+
+def write_whole(path: Path, data: bytes, *, staging: Path | None = None) -> None:
+    """Write `data` to a hidden file in `staging`, by default beside `path`, then rename it."""
+    partial = os.path.join(staging or path.parent, f"{PARTIAL}{threading.get_native_id()}")
+    try:
+        with open(partial, "wb") as file:
+            file.write(data)
+        os.replace(partial, path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+        if isinstance(error, OSError):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise

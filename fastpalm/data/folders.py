@@ -1,0 +1,89 @@
+"""Output folders: one writer at a time, and a manifest that keeps other settings out."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cv2
+import filelock
+import torch
+
+from fastpalm import __version__
+from fastpalm.data.files import PARTIAL, AnyPath, write_whole
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+SHEET = "contact-sheet.png"
+_LOCK = ".fastpalm-lock"
+_NOBODYS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", _LOCK)
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    root: Path
+    _made: set[Path] = field(default_factory=set)
+
+    def holds(self, name: str) -> bool:
+        return os.path.lexists(os.path.join(self.root, name))
+
+    def write(self, name: str, data: bytes) -> None:
+        """Write or replace a file under its relative name. Threads may call this at once."""
+        path = self.root / name
+        if path.parent not in self._made:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._made.add(path.parent)
+        write_whole(path, data, staging=self.root)
+
+
+def _check_fits(root: Path, wanted: Mapping[str, Any]) -> None:
+    advice = "choose a new or empty folder"
+    if not (root / MANIFEST).exists():
+        if any(name not in _NOBODYS and not name.startswith(PARTIAL) for name in os.listdir(root)):
+            raise ValueError(f"{root} holds files that fastpalm did not write: {advice}")
+        return
+    try:
+        found = json.loads((root / MANIFEST).read_bytes())
+        was = {"format": found["format"], "command": found["command"], **found["settings"]}
+    except (ValueError, KeyError, TypeError):
+        raise ValueError(f"{root / MANIFEST} is not a manifest of fastpalm's: {advice}") from None
+    for key in (*wanted, *was):
+        if was.get(key) != wanted.get(key):
+            difference = f"{key} {was.get(key)!r}, not {wanted.get(key)!r}"
+            raise ValueError(f"{root} was made with {difference}: {advice}")
+
+
+@contextlib.contextmanager
+def output_folder(
+    path: AnyPath, command: str, settings: Mapping[str, Any], **notes: Any
+) -> Iterator[OutputFolder]:
+    """Hold a folder that is new, empty, or begun by the same command with the same settings.
+
+    `settings` are all that decide the files' content. `notes` are recorded but may differ.
+    """
+    root = Path(path)
+    if root.exists() and not root.is_dir():
+        raise ValueError(f"{root} is a file, not a folder")
+    settings = json.loads(json.dumps(dict(settings)))  # as they will be read back
+    identity = {"format": FORMAT, "command": command}
+    versions = {"fastpalm": __version__, "torch": torch.__version__, "opencv": cv2.__version__}
+    manifest = {**identity, "settings": settings, **notes, "versions": versions}
+    root.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(root / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(f"another run is writing to {root}") from None
+    with lock:
+        try:
+            _check_fits(root, {**identity, **settings})
+            for litter in root.glob(f"{PARTIAL}*"):  # of a run that was killed
+                litter.unlink()
+            folder = OutputFolder(root)
+            folder.write(MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n")
+            yield folder
+        finally:
+            with contextlib.suppress(OSError):
+                (root / _LOCK).unlink()

@@ -1,0 +1,99 @@
+"""Between image files, arrays of pixels and tensors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import PIL.Image
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fastpalm.data.files import AnyPath, write_whole
+
+Pixels = NDArray[Any]
+
+MOST_PIXELS = 80_000_000
+# Runs of one value pack smaller, and a fifth sooner, without PNG's differences between neighbours.
+_LINE_ART = (cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE)
+
+
+def read_encoded(path: AnyPath) -> bytes:
+    """Return an image file's bytes, unless its header states more than `MOST_PIXELS`."""
+    with open(path, "rb") as file:
+        try:  # OpenCV has no call that reads a header alone
+            width, height = PIL.Image.open(file).size
+        except PIL.Image.DecompressionBombError:
+            raise ValueError(f"more than the limit of {MOST_PIXELS:,} pixels") from None
+        except (OSError, ValueError):
+            raise ValueError("not an image, or its header is damaged") from None
+        if width * height > MOST_PIXELS:
+            raise ValueError(f"{width}x{height} is more than the limit of {MOST_PIXELS:,} pixels")
+        file.seek(0)
+        return file.read()
+
+
+def decode(data: bytes) -> Pixels:
+    """Return (H, W) grey pixels at the file's own depth, turned upright as its EXIF says."""
+    try:
+        flags = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error as error:
+        raise ValueError(f"cannot be decoded: {error.err}") from None
+    if pixels is None:
+        raise ValueError("cannot be decoded: it is truncated or damaged")
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        raise ValueError("holds NaN or infinity")
+    return pixels
+
+
+def read_image(path: AnyPath) -> Pixels:
+    """Return a file's (H, W) grey pixels: uint8, uint16 or float, as stored. Alpha is dropped."""
+    try:
+        return decode(read_encoded(path))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _unit(pixels: Pixels) -> Pixels:
+    largest = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+    return np.divide(pixels, largest, dtype=np.float32)
+
+
+def resized(pixels: Pixels, size: int) -> Pixels:
+    """Return size x size pixels: averaged where they shrink, else bilinear."""
+    if pixels.dtype != np.uint8:
+        pixels = _unit(pixels)
+    method = cv2.INTER_AREA if max(pixels.shape) > size else cv2.INTER_LINEAR
+    return cv2.resize(pixels, (size, size), interpolation=method)
+
+
+def to_tensor(images: Sequence[Pixels]) -> Tensor:
+    """Stack images of one size and type as (N, 1, H, W): uint8 as it is, else float32 in [0, 1]."""
+    stack = np.stack(images)[:, None]
+    return torch.from_numpy(stack if stack.dtype == np.uint8 else _unit(stack))
+
+
+def to_bytes(images: Tensor) -> Pixels:
+    """Round values in [0, 1] to uint8 on their device, and return them as an array."""
+    if images.dtype != torch.uint8:
+        images = images.detach().float().mul(255).round_().clamp_(0, 255).to(torch.uint8)
+    return images.cpu().numpy()
+
+
+def encode(pixels: Pixels, suffix: str = ".png", *, line_art: bool = False) -> bytes:
+    """Encode (H, W), (H, W, 1) or RGB (H, W, 3) pixels. `line_art` is for PNGs of flat areas."""
+    if pixels.ndim == 3 and pixels.shape[2] == 3:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    encoded, data = cv2.imencode(suffix, pixels, _LINE_ART if line_art else ())
+    if not encoded:
+        raise ValueError(f"{pixels.shape} {pixels.dtype} pixels cannot be encoded as {suffix}")
+    return data.tobytes()
+
+
+def write_image(path: AnyPath, pixels: Pixels) -> None:
+    """Write pixels as `encode` takes them, in the format that the suffix names."""
+    path = Path(path)
+    write_whole(path, encode(pixels, path.suffix))
