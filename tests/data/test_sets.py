@@ -1,0 +1,47 @@
+import pytest
+import torch
+from torchvision.datasets import ImageFolder
+
+from fastpalm.data import find_images, write_image_set
+from tests.data.palms import contents, load
+
+
+def draw(ids, samples):
+    """The id on the left half and the sample on the right, in grey levels."""
+    halves = torch.tensor([ids, samples]).T / 255
+    return halves.repeat_interleave(200, 1)[:, None, None].expand(-1, 1, 400, 400)
+
+
+def write(root, ids, samples, draw=draw):
+    return write_image_set(root, draw, ids=ids, samples=samples, command="test", settings={})
+
+
+@pytest.mark.parametrize(("ids", "samples"), [(1, 1), (12, 3), (2, 17)])
+def test_torchvision_reads_each_image_under_its_id(tmp_path, ids, samples):
+    assert write(tmp_path, ids, samples) == ids * samples
+    found = [
+        (label, image.getpixel((0, 0))[0], image.getpixel((399, 0))[0])
+        for image, label in ImageFolder(tmp_path)
+    ]
+    assert found == [(i, i, sample) for i in range(ids) for sample in range(samples)]
+    assert len(find_images(tmp_path).images) == ids * samples
+    shape = (4 + 260 * min(ids, 6), 4 + 260 * min(samples, 6))
+    assert load(tmp_path / "contact-sheet.png").shape == shape
+
+
+def test_a_set_grows_into_the_one_written_at_once(tmp_path):
+    write(tmp_path / "grown", 2, 2)
+    assert write(tmp_path / "grown", 7, 3) == 17
+    write(tmp_path / "whole", 7, 3)
+    assert contents(tmp_path / "grown") == contents(tmp_path / "whole")
+
+
+def test_a_huge_set_is_never_listed(tmp_path):
+    def failing(ids, samples):
+        if ids[0] > 0:
+            raise KeyboardInterrupt
+        return draw(ids, samples)
+
+    with pytest.raises(KeyboardInterrupt):
+        write(tmp_path, 10**9, 13, failing)
+    assert len(find_images(tmp_path).images) == 13
