@@ -9,8 +9,11 @@ from fastpalm.ops.lines import (
     pcem,
 )
 from fastpalm.ops.strokes import rasterize_bezier, rasterize_segments
+from fastpalm.ops.vessels import Absorption, Skin, rasterize_vessels
 
 __all__ = [
+    "Absorption",
+    "Skin",
     "binarize_top",
     "crease_energy",
     "lfeb",
@@ -19,4 +22,5 @@ __all__ = [
     "pcem",
     "rasterize_bezier",
     "rasterize_segments",
+    "rasterize_vessels",
 ]

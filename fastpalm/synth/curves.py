@@ -1,0 +1,18 @@
+"""Quadratic Bézier curves. A point's last axis is (x, y)."""
+
+from fastpalm.synth.arrays import Array, Table
+
+_QUARTER_TURN = Table([-1, 1])
+_SWAP = Table([1, 0], "int64")
+
+
+def control_point(head: Array, tail: Array, t: float | Array, s: Array) -> Array:
+    """Return the point t of the way from tail to head, and s times that way's length aside."""
+    way = head - tail
+    return tail + t * way + s * (way[..., _SWAP.beside(way)] * _QUARTER_TURN.beside(way))
+
+
+def blossom(head: Array, middle: Array, tail: Array, u: Array, v: Array) -> Array:
+    """Return the curve's point where u = v, and else the control point of its part from u to v."""
+    first, second = head + u * (middle - head), middle + u * (tail - middle)
+    return first + v * (second - first)

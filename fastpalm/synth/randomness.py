@@ -1,0 +1,129 @@
+"""Counter-based randomness: a number depends on (seed, stream, id, sample) and its place alone."""
+
+import functools
+import hashlib
+import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fastpalm.synth.arrays import Array, Table, cast, library
+
+Integers = Sequence[int] | NDArray[np.integer] | Tensor
+
+LEVELS = 2**16  # of a draw: a 256th of a pixel across a 256 canvas
+_QUANTILES = (np.arange(LEVELS) + 0.5) / LEVELS
+NORMAL = Table(torch.special.ndtri(torch.from_numpy(_QUANTILES)).numpy())
+_CIRCLE = Table(np.stack([wave(2 * np.pi * _QUANTILES) for wave in (np.cos, np.sin)], 1))
+
+# SplitMix64 (Steele, Lea and Flood, 2014), in signed integers since torch lacks unsigned ones.
+_GAMMA = 0x9E3779B97F4A7C15 - 2**64
+_ROUNDS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64), (31, None))
+
+
+def _mix(state: Array) -> Array:
+    for shift, factor in _ROUNDS:
+        high = state >> shift
+        high &= (1 << 64 - shift) - 1
+        state ^= high
+        if factor:
+            state *= factor
+    return state
+
+
+@functools.cache
+def _counters(count: int) -> Table:
+    return Table(np.arange(1, count + 1, dtype=np.int64) * _GAMMA, "int64")
+
+
+def checked_integers(name: str, values: Integers) -> Array:
+    """Return a sequence of whole numbers as int64: in NumPy, unless it is on a GPU already."""
+    array: Array
+    if isinstance(values, Tensor):
+        array = values.detach()
+        whole = not (array.is_floating_point() or array.is_complex() or array.dtype == torch.bool)
+        array = array.numpy() if whole and array.device.type == "cpu" else array
+    else:
+        array = np.asarray(values)
+        whole = array.dtype.kind in "iu"
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be a flat sequence, got shape {tuple(array.shape)}")
+    if not whole and len(array):
+        raise TypeError(f"{name} must be whole numbers that fit 64 bits, got {array.dtype}")
+    return cast(array, "int64")
+
+
+def checked_pairs(ids: Integers, samples: Integers) -> tuple[Array, Array]:
+    pair = checked_integers("ids", ids), checked_integers("samples", samples)
+    if len(pair[0]) != len(pair[1]):
+        raise ValueError(f"ids and samples must be equally long, got {len(ids)} and {len(samples)}")
+    return pair
+
+
+def identity_keys(seed: int, stream: str, ids: Array) -> Array:
+    """Return one key an identity. Streams of different names have nothing in common."""
+    try:
+        text = f"{stream} {operator.index(seed):d}"
+    except TypeError:
+        raise TypeError(f"seed must be a whole number, got {seed!r}") from None
+    salt = hashlib.blake2b(text.encode(), digest_size=8).digest()
+    return _mix(ids * _GAMMA + int.from_bytes(salt, "little", signed=True))
+
+
+def sample_keys(identities: Array, samples: Array) -> Array:
+    # Inverted, or sample n's key would be its identity's nth word.
+    return _mix(samples * _GAMMA + ~identities)
+
+
+def words(keys: Array, count: int) -> Array:
+    """Return each key's first `count` words, (keys, count) int64. They can serve as keys."""
+    return _mix(keys[:, None] + _counters(count).beside(keys))
+
+
+def levels(keys: Array, count: int) -> Array:
+    """Return each key's first `count` draws, (keys, count) int32 from 0 to LEVELS - 1."""
+    whole = words(keys, -(-count // 4))
+    flat = cast(whole.reshape(-1).view(library(keys).int16), "int32") & (LEVELS - 1)
+    return flat.reshape(len(keys), 4 * whole.shape[1])[:, :count]
+
+
+def unit_vectors(turns: Array) -> Array:
+    """Return (..., 2), the cosine and sine of angles in whole turns, to 0.003 degrees."""
+    return _CIRCLE[cast(library(turns).floor(turns * LEVELS), "int32") & (LEVELS - 1)]
+
+
+class Draws:
+    """Hands out `count` numbers a key, in order. Each result is (keys, *shape)."""
+
+    def __init__(self, keys: Array, count: int) -> None:
+        self._levels, self._used = levels(keys, count), 0
+
+    def _take(self, shape: tuple[int, ...]) -> Array:
+        start, self._used = self._used, self._used + math.prod(shape)
+        return self._levels[:, start : self._used].reshape(len(self._levels), *shape)
+
+    def uniform(self, low: float | Array, high: float | Array, *shape: int) -> Array:
+        step = (high - low) * (1 / LEVELS)
+        return cast(self._take(shape), "float32") * step + (low + step * 0.5)
+
+    def within(self, ranges: Table) -> Array:
+        """Draw uniformly from each (low, high) along the table's last axis."""
+        bounds = ranges.beside(self._levels)
+        return self.uniform(bounds[..., 0], bounds[..., 1], *bounds.shape[:-1])
+
+    def normal(self, *shape: int) -> Array:
+        return NORMAL[self._take(shape)]
+
+    def direction(self, *shape: int) -> Array:
+        """Draw unit vectors, along a further axis of (x, y)."""
+        return _CIRCLE[self._take(shape)]
+
+    def below(self, limit: int, *shape: int) -> Array:
+        return self._take(shape) * limit >> 16
+
+    def chance(self, probability: float, *shape: int) -> Array:
+        return self._take(shape) < round(probability * LEVELS)

@@ -1,0 +1,63 @@
+"""The three creases that LSAP-PV lays over its veins."""
+
+import math
+
+import numpy as np
+import torch
+
+from fastpalm.synth.arrays import Array, Table, upload
+from fastpalm.synth.curves import blossom, control_point
+from fastpalm.synth.randomness import LEVELS, Draws, identity_keys, sample_keys
+from fastpalm.synth.strokes import PIXEL, Strokes
+
+# Head and tail on the border, clockwise from 0 at the top left to 4; s; t; drawn from, and to.
+_RANGES = Table(
+    [
+        [(3.25, 3.8), (0.2, 1.2), (-0.4, 0.05), (0.4, 0.6), (0, 0.01), (0.5, 1)],
+        [(2.6, 3.25), (1.25, 1.5), (0.05, 0.3), (0.4, 0.6), (0, 0.2), (0.85, 1)],
+        [(2.2, 2.4), (1.45, 1.65), (0.05, 0.3), (0.4, 0.6), (0, 0.2), (0.9, 1)],
+    ]
+)
+_PIECES = 48  # a crease: short enough to be erased whole
+_ALONG = Table(np.linspace(0, 1, _PIECES + 1)[:, None])
+_ROOT_ASPECTS = Table(np.geomspace(math.sqrt(0.3), math.sqrt(3.3), LEVELS // 64))
+_BORDER_LAG = np.array([0, 1], np.float32)
+
+
+def _on_border(u: Array) -> Array:
+    return (1.5 - np.abs(u - _BORDER_LAG - 1.5)).clip(0, 1)
+
+
+def _erased_rectangle(sample: Draws) -> tuple[Array, Array]:
+    """Return its top left corner and its sides, both (B, 2). One in ten is empty."""
+    root_area = np.sqrt(sample.uniform(0.02, 0.33)) * sample.chance(0.9)
+    root_aspect = _ROOT_ASPECTS[sample.below(len(_ROOT_ASPECTS.host))]
+    sides = np.stack([root_area / root_aspect, root_area * root_aspect], 1).clip(max=1)
+    return sample.uniform(0, 1, 2) * (1 - sides), sides
+
+
+def vein_creases(ids: Array, samples: Array, seed: int, device: torch.device) -> Strokes:
+    keys = identity_keys(seed, "vein creases", ids)
+    identity, sample = Draws(keys, 39), Draws(sample_keys(keys, samples), 5)
+    head, tail, s, t, first, last = identity.within(_RANGES).transpose(2, 0, 1)[..., None]
+    head, tail = _on_border(head), _on_border(tail)
+    control = np.stack([head, control_point(head, tail, t, s), tail], 2)
+    control += identity.uniform(-10 * PIXEL, 10 * PIXEL, 3, 3, 2)
+    widths = identity.uniform(3.2 * PIXEL, 3.75 * PIXEL, 3, 1)
+
+    control, span, widths, rectangle = (
+        upload(array, device)
+        for array in (
+            control,
+            np.stack([first, last], 2),
+            widths,
+            np.stack(_erased_rectangle(sample), 1),
+        )
+    )
+    along = span[:, :, :1] + (span[:, :, 1:] - span[:, :, :1]) * _ALONG.beside(span)
+    head, middle, tail = control.split(1, 2)
+    points = blossom(head, middle, tail, along, along)
+    starts, ends = points[:, :, :-1], points[:, :, 1:]
+    offset = (starts + ends) * 0.5 - rectangle[:, None, :1]
+    erased = ((offset > 0) & (offset < rectangle[:, None, 1:])).all(3)
+    return Strokes(torch.stack([starts, ends], 3).flatten(1, 2), (widths * ~erased).flatten(1))
