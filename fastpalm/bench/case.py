@@ -1,0 +1,70 @@
+"""What a timed case is: one job, done by our backends and by their peers."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import cv2
+import torch
+from torch import Tensor
+
+from fastpalm.ops.backends import Backend, faster_backends
+
+Call = Callable[[], Sequence[Tensor]]
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    prepare: Callable[[], Call]  # raises ImportError where an optional peer is missing
+    tolerance: float  # the largest `Trial.error` at which it still does the same job
+    ours: bool = False
+    compiles: bool = False
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A case's data on a device, and all who will work on it."""
+
+    contenders: Sequence[Contender]
+    error: Callable[[Contender, Sequence[Tensor]], float]
+    before_each: Callable[[], object] = lambda: None  # not timed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    name: str
+    batch: int
+    device: str = "cpu"
+    threads: int = 1
+    instructions: str | None = None  # holds our C++ core to one instruction set, but not the peers
+    h100_floor: float | None = None  # seconds a call, from the data sheet
+
+    def trial(self) -> Trial:
+        raise NotImplementedError
+
+    def contender_names(self) -> list[str]:
+        """Return the names in `trial`, without making its data."""
+        raise NotImplementedError
+
+    def backends(self) -> list[Backend]:
+        return list(faster_backends(torch.device(self.device)))  # type: ignore[arg-type]
+
+    @contextlib.contextmanager
+    def conditions(self) -> Iterator[None]:
+        with contextlib.ExitStack() as undo:
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            undo.callback(cv2.setNumThreads, cv2.getNumThreads())
+            torch.set_num_threads(self.threads)
+            cv2.setNumThreads(self.threads)
+            if self.instructions:
+                from fastpalm.ops import cpu
+
+                undo.enter_context(cpu.use_instruction_set(self.instructions))
+            yield
+
+
+def relative_error(found: Tensor, expected: Tensor) -> float:
+    """Return a summed difference over a summed magnitude, which a few flipped ties leave low."""
+    expected = expected.detach().float()
+    return float((found.detach().float() - expected).abs().sum() / expected.abs().sum())

@@ -1,0 +1,116 @@
+"""A line op on random images, beside its peers."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fastpalm import ops
+from fastpalm.bench import line_peers
+from fastpalm.bench.case import Call, Case, Contender, Trial, relative_error
+from fastpalm.bench.line_peers import LinePeer
+from fastpalm.kernels.bank import LineFilter, line_filter
+from fastpalm.ops.backends import Backend
+
+Op = Literal["pcem", "crease_energy", "lfeb", "line_energy"]
+Function = Callable[..., Tensor]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LineCase(Case):
+    op: Op
+    size: int = 256
+    channels: int = 1
+    backward: bool = False  # times the forward and the backward together
+    channels_last: bool = False
+    dtype: torch.dtype = torch.float32
+    bank: tuple[int, int, int] = (31, 12, 1)  # kernel size, directions, dilation
+    after_convolution: bool = False  # while torch's own threads still spin
+
+    def _ours(self, backend: Backend) -> Function:
+        takes_bank = self.op in ("lfeb", "line_energy")
+        options = zip(("kernel_size", "directions", "dilation"), self.bank, strict=True)
+        return functools.partial(
+            getattr(ops, self.op), backend=backend, **(dict(options) if takes_bank else {})
+        )
+
+    def _theirs(self, peer: LinePeer, compiled: bool) -> Function:
+        function: Function = getattr(peer, "crease_energy" if self.op == "pcem" else self.op)
+        if compiled:
+            options: Any = line_peers.ONE_KERNEL
+            function = torch.compile(function, fullgraph=True, dynamic=False, options=options)
+        return (lambda x: peer.top_tenth(function(x))) if self.op == "pcem" else function
+
+    def _peers(self) -> dict[str, Callable[[LineFilter, Tensor], LinePeer]]:
+        shifts = functools.partial(functools.partial, line_peers.shifts)
+        peers: dict[str, Callable[[LineFilter, Tensor], LinePeer]] = {
+            "conv2d": line_peers.conv2d,
+            "FFT": line_peers.fft,
+            "shifts": shifts(scatter=False, eager=True),
+            "compiled shifts": shifts(scatter=False, eager=False),
+        }
+        if self.backward:
+            peers["shifts, scatter"] = shifts(scatter=True, eager=True)
+            peers["compiled shifts, scatter"] = shifts(scatter=True, eager=False)
+        elif self.device == "cpu":
+            peers["OpenCV"] = line_peers.opencv
+        return peers
+
+    def contender_names(self) -> list[str]:
+        return [*self.backends(), *self._peers()]
+
+    def trial(self) -> Trial:
+        random = torch.Generator(self.device).manual_seed(0)
+        shape = (self.batch, self.channels, self.size, self.size)
+        layout = torch.channels_last if self.channels_last else torch.contiguous_format
+        x, grad = (
+            draw(shape, generator=random, device=self.device).to(self.dtype, memory_format=layout)
+            for draw in (torch.rand, torch.randn)
+        )
+        scale = torch.linspace(0.5, 1.5, self.channels, device=self.device)
+        inputs = [
+            t.requires_grad_(self.backward) for t in ([x, scale] if self.op == "lfeb" else [x])
+        ]
+        bank = line_filter(*self.bank, "replicate", "gaussian", "none")
+
+        def bound(function: Function) -> Call:
+            def call() -> Sequence[Tensor]:
+                out = function(*inputs)
+                return (out, *torch.autograd.grad(out, inputs, grad)) if self.backward else (out,)
+
+            return call
+
+        def ours(backend: Backend) -> Call:
+            return bound(self._ours(backend))
+
+        def theirs(name: str) -> Call:
+            return bound(self._theirs(self._peers()[name](bank, x), name.startswith("compiled")))
+
+        exact = self.dtype == torch.float32
+        contenders = [
+            Contender(name, functools.partial(ours, name), 1e-3 if exact else 1e-2, True, True)
+            for name in self.backends()
+        ] + [
+            # Peers may round their sums to TF32 or bfloat16, which changes close calls.
+            Contender(
+                name,
+                functools.partial(theirs, name),
+                0.03 if exact else 0.3,
+                compiles=name.startswith("compiled"),
+            )
+            for name in self._peers()
+        ]
+        expected = functools.cache(ours("reference"))
+
+        def error(_contender: Contender, found: Sequence[Tensor]) -> float:
+            errors = [relative_error(*pair) for pair in zip(found, expected(), strict=True)]
+            return float(torch.tensor(errors).max())  # which keeps a NaN
+
+        if not self.after_convolution:
+            return Trial(contenders, error)
+        features, kernels = torch.ones(4, 64, 64, 64), torch.ones(64, 64, 3, 3)
+        return Trial(contenders, error, lambda: F.conv2d(features, kernels))

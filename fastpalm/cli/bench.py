@@ -1,0 +1,72 @@
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from fastpalm.cli.terminal import progress_bar, say
+
+
+@dataclass(frozen=True)
+class Args:
+    """Time fastpalm beside its peers on this machine, checking each result first."""
+
+    cases: tyro.conf.Positional[tuple[str, ...]] = ()
+    """Names or shell patterns, such as 'lfeb*'. With none, a short headline set."""
+    list: bool = False
+    """Name the cases, and time nothing."""
+    device: str = "auto"
+    """auto, cpu or cuda."""
+    compiled_peers: bool = False
+    """Also time the peers under torch.compile: often the fastest, but slow to compile."""
+    workers: int = 0
+    """Compile this many cases at once, each in its own process. Timing is still one by one."""
+    seconds: float = 0.5
+    """How long to time each contender."""
+    out: Path | None = None
+    """Append each result to this JSON lines file as it comes."""
+    markdown: bool = False
+    """Print the table as Markdown."""
+
+
+def run(args: Args) -> int:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from fastpalm import bench
+    from fastpalm.bench.results import notes, table
+    from fastpalm.cli.devices import pick_device
+
+    device = pick_device(args.device)
+    if device.type not in bench.HEADLINE or device.index:
+        raise ValueError(
+            f"cannot time {device}: choose cpu or cuda, and a GPU by CUDA_VISIBLE_DEVICES"
+        )
+    default = ("*",) if args.list else bench.HEADLINE[device.type]
+    cases = bench.select(args.cases or default, device.type)
+    if args.list:
+        print(*(case.name for case in cases), sep="\n")
+        return 0
+    results: list[bench.Result] = []
+    with progress_bar() as show:
+        show(0, len(cases))
+        for result in bench.run(
+            cases,
+            out=args.out,
+            seconds=args.seconds,
+            workers=args.workers,
+            compiled_peers=args.compiled_peers,
+        ):
+            results.append(result)
+            show(len(results), len(cases))
+    if args.markdown:
+        print(bench.markdown(results), end="")
+    else:
+        header, *rows = table(results)
+        shown = Table(*(Column(title, overflow="fold") for title in header), box=None)
+        for row in rows:
+            shown.add_row(*row)
+        Console(markup=False, width=None if sys.stdout.isatty() else 200).print(shown)
+        for note in notes(results):
+            say(note)
+    return int(any(result.failed for result in results))
