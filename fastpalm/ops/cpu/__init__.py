@@ -7,7 +7,7 @@ from fastpalm.ops.cpu.loader import (
     use_instruction_set,
 )
 from fastpalm.ops.cpu.strokes import draw, draw_backward
-from fastpalm.ops.reference import (
+from fastpalm.ops.cpu.lines import (
     binarize,
     enhance,
     enhance_backward,

@@ -1,0 +1,157 @@
+// The transpose of the line filters: each pixel's gradient spreads along its own line.
+//
+// The vector loop takes one vector's width of pixels at a time, and splits it into a masked copy
+// for each direction. Taps in the same column of the kernel are then aligned loads, and by Horner's
+// rule the sums move sideways in registers from one such column to the next.
+//
+// Either loop adds to a pixel in an order that the image's coordinates alone decide.
+#include "canvas.h"
+#include "shuffles.h"
+
+namespace fastpalm::FASTPALM_ISA {
+namespace {
+
+constexpr int kRows = kRegisters * 3 / 8;  // each takes two registers
+
+struct Term {
+  int32_t offset;
+  float weight;
+};
+
+// A column of the kernel. Its sums move `shift` lanes on; the last within a vector's width then
+// adds them to the output, `left` pixels aside.
+struct Column {
+  int terms_end, shift, left;
+  bool last;
+};
+
+// Moves a pair of vectors, `high` above `low`, up by fewer than kLanes lanes.
+template <int kBit = kLanes / 2>
+[[gnu::always_inline]] inline void shift(Floats (&low)[kRows], Floats (&high)[kRows], int lanes) {
+  if (lanes & kBit) {
+    FASTPALM_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      high[i] = shift_in<kBit>(low[i], high[i], LaneSequence{});
+      low[i] = shift_in<kBit>(Floats{}, low[i], LaneSequence{});
+    }
+  }
+  if constexpr (kBit > 1) shift<kBit / 2>(low, high, lanes);
+}
+
+[[gnu::noinline]] void spread_rows(const Floats* masked, const Term* terms, List<Column> columns,
+                                   float* out, int64_t pitch) {
+  const Term* term = terms;
+  for (const Column* column = columns.begin(); column != columns.end();) {
+    Floats low[kRows], high[kRows];
+    FASTPALM_UNROLL
+    for (int i = 0; i < kRows; ++i) low[i] = high[i] = Floats{};
+    do {
+      for (const Term* end = terms + column->terms_end; term != end; ++term) {
+        const Floats* rows = opaque(masked + term->offset);
+        FASTPALM_UNROLL
+        for (int i = 0; i < kRows; ++i) low[i] = fma(splat(term->weight), rows[i], low[i]);
+      }
+      shift(low, high, column->shift);
+    } while (!column++->last);
+    float* row = out + column[-1].left;
+    FASTPALM_UNROLL
+    for (int i = 0; i < kRows; ++i, row = opaque(row + pitch)) {
+      store(row, load(row) + low[i]);
+      store(row + kLanes, load(row + kLanes) + high[i]);
+    }
+  }
+}
+
+void spread_by_vectors(Plane grad, Plane index, const Bank& bank, Rect sources, Span rows,
+                       Plane out) {
+  const int reach = bank.reach, taps = bank.by_column.size;
+  const int height = (ceil_div(rows.size(), kRows) * kRows + 2 * reach) | 1;
+  const Scratch term_memory(sizeof(Term) * taps), column_memory(sizeof(Column) * taps);
+  Term* terms = term_memory.as<Term>();
+  Column* columns = column_memory.as<Column>();
+  int count = 0;
+  for (int i = 0; i < taps; ++i) {
+    const Tap& tap = bank.by_column[i];
+    terms[i] = {tap.direction * height + reach - tap.dy, tap.weight};
+    const int left = tap.dx & -kLanes, next = i + 1 < taps ? bank.by_column[i + 1].dx : left - 1;
+    if (next != tap.dx) columns[count++] = {i + 1, tap.dx - max(next, left), left, next < left};
+  }
+
+  const int top = rows.from - reach;
+  const Scratch memory(sizeof(Floats) * bank.directions * height);
+  Floats* masked = memory.as<Floats>();
+  for (int k = 0; k < bank.directions; ++k) {
+    for (int y = 0; y < sources.y.from - top; ++y) masked[k * height + y] = Floats{};
+    for (int y = sources.y.to - top; y < height; ++y) masked[k * height + y] = Floats{};
+  }
+  for (int x = sources.x.from; x < sources.x.to; x += kLanes) {
+    const Ints inside = lanes_before(x, sources.x.to);
+    for (int y = rows.from, ready = sources.y.from; y < rows.to; y += kRows) {
+      for (; ready < min(y + kRows + reach, sources.y.to); ++ready) {
+        const Floats pixels = inside ? load(grad.at(ready, x)) : 0;
+        const Floats directions = load(index.at(ready, x));
+        Floats* copy = masked + (ready - top);
+        Floats number{};
+        for (int k = 0; k < bank.directions; ++k, number += 1) {
+          copy[k * height] = directions == number ? pixels : 0;
+        }
+      }
+      spread_rows(masked + (y - rows.from), terms, {columns, count}, out.at(y, x), out.pitch);
+    }
+  }
+}
+
+void spread_by_pixels(Plane grad, Plane index, const Bank& bank, Rect sources, Plane out) {
+  const int length = bank.by_direction.size / bank.directions;
+  const Scratch memory(sizeof(int32_t) * bank.by_direction.size);
+  int32_t* offsets = memory.as<int32_t>();
+  for (int i = 0; i < bank.by_direction.size; ++i) {
+    offsets[i] = bank.by_direction[i].dy * out.pitch + bank.by_direction[i].dx;
+  }
+  for (int y = sources.y.from; y < sources.y.to; ++y) {
+    for (int x = sources.x.from; x < sources.x.to; ++x) {
+      const int direction = *index.at(y, x);
+      if (direction >= bank.directions) continue;
+      const float value = *grad.at(y, x);
+      const int32_t* line = offsets + direction * length;
+      float* centre = out.at(y, x);
+      *centre += bank.weights[0] * value;
+      for (int t = 1; t < bank.weights.size; ++t) {
+        const int64_t offset = line[2 * t];
+        const float share = bank.weights[t] * value;
+        centre[offset] += share, centre[-offset] += share;
+      }
+    }
+  }
+}
+
+// Vectors take every direction at each pixel, so they lose with many directions or few lanes.
+bool vectors_pay(const Bank& bank, Rect image) {
+  constexpr float kVectorTap = 0.75f, kScalarTap = 1.2f;  // cycles
+  const float vectors = float(image.y.to + 2 * bank.reach) * ceil_div(image.x.to, kLanes);
+  return kVectorTap * vectors * bank.directions < kScalarTap * image.y.to * image.x.to;
+}
+
+}  // namespace
+
+Rect spread_sources(Rect rect, const Bank& bank, Rect image) {
+  return rect.grown(bank.reach).within(image).from_line();
+}
+
+Rect spread_room(Rect rect, const Bank& bank, Rect image) {
+  const Rect room = spread_sources(rect, bank, image).grown(bank.reach);
+  return {{room.y.from, room.y.to + kRows}, {room.x.from, room.x.to + 2 * kLanes}};
+}
+
+void spread(Plane grad, Plane index, const Bank& bank, Rect rect, Rect image, Plane out) {
+  const Rect sources = spread_sources(rect, bank, image), room = spread_room(rect, bank, image);
+  for (int y = room.y.from; y < room.y.to; ++y) {
+    for (int x = floor_to_line(room.x.from); x < room.x.to; x += kLanes) {
+      store(out.at(y, x), Floats{});
+    }
+  }
+  vectors_pay(bank, image) ? spread_by_vectors(grad, index, bank, sources, rect.y, out)
+                           : spread_by_pixels(grad, index, bank, sources, out);
+}
+
+}  // namespace fastpalm::FASTPALM_ISA

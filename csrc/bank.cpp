@@ -1,0 +1,67 @@
+#include "bank.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+namespace fastpalm {
+
+template <class T>
+static List<T> list_of(const std::vector<T>& items) {
+  return {items.data(), int(items.size())};
+}
+
+BankStore::BankStore(const std::vector<Line>& lines, std::vector<float> weights,
+                     std::vector<float> blur, Padding padding)
+    : weights_(std::move(weights)), blur_(std::move(blur)) {
+  bank.directions = lines.size();
+  for (int k = 0; k < bank.directions; ++k) {
+    by_direction_.push_back({0, 0, weights_.at(0), k});
+    for (size_t t = 1; t < weights_.size(); ++t) {
+      const auto [dy, dx] = lines[k].at(t - 1);
+      by_direction_.push_back({dy, dx, weights_[t], k});
+      by_direction_.push_back({-dy, -dx, weights_[t], k});
+      bank.reach = std::max({bank.reach, std::abs(dy), std::abs(dx)});
+    }
+  }
+  by_column_ = by_direction_;
+  std::stable_sort(by_column_.begin(), by_column_.end(),
+                   [](const Tap& a, const Tap& b) { return a.dx > b.dx; });
+  grow_tree(lines);
+  bank.blur_reach = std::max(int(blur_.size()) - 1, 0);
+  bank.padding = padding;
+  bank.weights = list_of(weights_), bank.blur = list_of(blur_);
+  bank.pairs = list_of(pairs_), bank.branches = list_of(branches_);
+  bank.by_direction = list_of(by_direction_), bank.by_column = list_of(by_column_);
+}
+
+void BankStore::grow_tree(const std::vector<Line>& lines) {
+  const int half = weights_.size() - 1;
+  const auto start_of = [&](int k, int length) {
+    return Line(lines[k].begin(), lines[k].begin() + length);
+  };
+  std::vector<int> shared(lines.size());  // the most pairs that an earlier direction has too
+  std::map<Line, int> slots{{{}, 0}};
+  for (int k = 0; k < bank.directions; ++k) {
+    const auto first = lines[k].begin();
+    for (int earlier = 0; earlier < k; ++earlier) {
+      const auto fork = std::mismatch(first, first + half, lines[earlier].begin()).first;
+      shared[k] = std::max(shared[k], int(fork - first));
+    }
+    slots.emplace(start_of(k, shared[k]), slots.size());
+  }
+  for (int k = 0; k < bank.directions; ++k) {
+    branches_.push_back({slots.at(start_of(k, shared[k])), int(pairs_.size()), -1, -1});
+    for (int t = shared[k] + 1; t <= half; ++t) {
+      if (branches_.back().save >= 0) branches_.push_back({-1, 0, -1, -1});
+      pairs_.push_back({lines[k][t - 1].first, lines[k][t - 1].second, weights_[t], k});
+      branches_.back().pairs_end = pairs_.size();
+      const auto slot = slots.find(start_of(k, t));
+      if (slot != slots.end()) branches_.back().save = slot->second;
+    }
+    branches_.back().direction = k;
+  }
+  bank.slots = slots.size();
+}
+
+}  // namespace fastpalm

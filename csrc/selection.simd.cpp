@@ -1,0 +1,136 @@
+// A plane's k-th largest value, exactly and in linear time.
+//
+// A sample gives two bounds that almost always enclose it. One vector pass counts the values above
+// them and collects those between, and a radix select finishes on these few.
+#include "canvas.h"
+
+namespace fastpalm::FASTPALM_ISA {
+namespace {
+
+constexpr float kInfinity = __builtin_inff();
+
+// Turns a float's bits into an integer in the same order, and back.
+template <class T>
+T ordered(T bits) {
+  return bits ^ (bits >> 31 & INT32_MAX);
+}
+
+// Reorders `keys`. `keep` counts from 1.
+float radix_select(int32_t* keys, int count, int keep) {
+  constexpr int kBits = 8;
+  while (true) {
+    int32_t low = INT32_MAX, high = INT32_MIN;
+    for (int i = 0; i < count; ++i) low = min(low, keys[i]), high = max(high, keys[i]);
+    if (low == high) return low = ordered(low), load<float>(&low);
+    const int drop = max(32 - __builtin_clz(uint32_t(high) - low) - kBits, 0);
+    const auto bin_of = [=](int32_t key) { return (uint32_t(high) - key) >> drop; };
+    int bins[1 << kBits] = {};
+    for (int i = 0; i < count; ++i) ++bins[bin_of(keys[i])];
+    uint32_t bin = 0;
+    while (keep > bins[bin]) keep -= bins[bin++];
+    int kept = 0;
+    for (int i = 0; i < count; ++i) {
+      const int32_t key = keys[i];
+      keys[kept] = key, kept += bin_of(key) == bin;
+    }
+    count = kept;
+  }
+}
+
+struct Bounds {
+  float low, high;
+};
+constexpr Bounds kEverything{-kInfinity, kInfinity};
+
+Bounds likely_bounds(Plane plane, int height, int width, int keep) {
+  constexpr int kMostSamples = 4096, kPixelsPerSample = 64, kFewestSamples = 32;
+  const int samples = min(height * width / kPixelsPerSample, kMostSamples);
+  if (samples < kFewestSamples) return kEverything;
+  int32_t keys[2][kMostSamples];
+  uint64_t random = 0;
+  for (int i = 0; i < samples; ++i) {
+    random = random * 6364136223846793005u + 1442695040888963407u;
+    const float* pixel = plane.at(int64_t{i} * height / samples, (random >> 32) * width >> 32);
+    keys[0][i] = keys[1][i] = ordered(load<int32_t>(pixel));
+  }
+  const float share = float(keep) / (height * width), middle = share * samples;
+  const float margin = 3 * __builtin_sqrtf(middle * (1 - share)) + 2;
+  const int first = middle - margin, last = middle + margin + 1;
+  return {last > samples ? -kInfinity : radix_select(keys[0], samples, last),
+          first < 1 ? kInfinity : radix_select(keys[1], samples, first)};
+}
+
+// Returns how many lanes were chosen. May write a whole vector.
+int append(int32_t* to, Ints keys, unsigned chosen) {
+#ifdef __AVX512F__
+  store(to, _mm512_maskz_compress_epi32(chosen, __m512i(keys)));
+  return __builtin_popcount(chosen);
+#else
+  int count = 0;
+  for (; chosen; chosen &= chosen - 1) to[count++] = keys[__builtin_ctz(chosen)];
+  return count;
+#endif
+}
+
+struct Tally {
+  int above = 0, between = 0;
+  float least = kInfinity;
+  bool finite = true;
+};
+
+Tally sift(Plane plane, Span rows, int width, Bounds bounds, int32_t* keys) {
+  Tally tally;
+  Floats least = splat(kInfinity);
+  Ints above{}, largest_size{};
+  const auto take = [&](Floats values, Ints inside) {
+    const Ints over = inside & (values > bounds.high);
+    above -= over;
+    least = min(values, least);
+    largest_size = max(largest_size, Ints(abs(values)));
+    const unsigned between = lane_bits(inside & (values >= bounds.low) & ~over);
+    tally.between += append(keys + tally.between, ordered(Ints(values)), between);
+  };
+  for (int y = rows.from; y < rows.to; ++y) {
+    const float* row = plane.at(y, 0);
+    int x = 0;
+    for (; x + kLanes <= width; x += kLanes) take(load(row + x), splat(-1));
+    const Ints inside = lanes_before(x, width);
+    if (x < width) take(inside ? load(row + x) : row[0], inside);
+  }
+  tally.finite = !lane_bits(largest_size >= Ints(splat(kInfinity)));
+  for (int lane = 0; lane < kLanes; ++lane) {
+    tally.above += above[lane], tally.least = min(tally.least, least[lane]);
+  }
+  return tally;
+}
+
+}  // namespace
+
+Ranking rank(Plane plane, Rect image, int keep, int threads) {
+  constexpr int kMostBands = 64, kFewestPixels = 1 << 15;
+  const int height = image.y.to, width = image.x.to;
+  const int bands = max(min(min(threads, kMostBands), height * width / kFewestPixels), 1);
+  const int rows = ceil_div(height, bands);
+  const int64_t room = int64_t{rows} * width + kLanes;  // mostly never touched
+  const Scratch memory(sizeof(int32_t) * room * bands);
+  int32_t* keys = memory.as<int32_t>();
+  for (Bounds bounds = likely_bounds(plane, height, width, keep);; bounds = kEverything) {
+    Tally tallies[kMostBands], total;
+    parallel_for(bands, threads, [&](int64_t band) {
+      const Span span = Span{int(band) * rows, int(band + 1) * rows}.within(image.y);
+      tallies[band] = sift(plane, span, width, bounds, keys + band * room);
+    });
+    for (int band = 0; band < bands; ++band) {
+      const Tally& tally = tallies[band];
+      if (!tally.finite) return {__builtin_nanf(""), 0};
+      std::memmove(keys + total.between, keys + band * room, sizeof(int32_t) * tally.between);
+      total.above += tally.above, total.between += tally.between;
+      total.least = min(total.least, tally.least);
+    }
+    if (total.above < keep && keep <= total.above + total.between) {
+      return {radix_select(keys, total.between, keep - total.above), total.least};
+    }
+  }
+}
+
+}  // namespace fastpalm::FASTPALM_ISA

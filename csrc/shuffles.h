@@ -1,0 +1,80 @@
+// Moves between lanes, and loops over vectors that stay in registers. For *.simd.cpp files alone.
+#pragma once
+
+#include <utility>
+
+#include "simd.h"
+
+#define FASTPALM_UNROLL _Pragma("GCC unroll 32")
+
+namespace fastpalm::FASTPALM_ISA {
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int kRegisters = 32;
+#else
+constexpr int kRegisters = 16;
+#endif
+
+using LaneSequence = std::make_integer_sequence<int, kLanes>;
+
+// Picks lanes by number, b's following a's.
+template <int... kPicks>
+inline Floats shuffle(Floats a, Floats b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, kPicks...);
+#else
+  return __builtin_shuffle(a, b, Ints{kPicks...});
+#endif
+}
+
+// Moves `high` up by kShift lanes, and the top of `low` in below.
+template <int kShift, int... kLane>
+inline Floats shift_in(Floats low, Floats high, std::integer_sequence<int, kLane...>) {
+  return shuffle<(kLanes - kShift + kLane)...>(low, high);
+}
+
+template <int kBlock, int... kLane>
+inline void swap_blocks(Floats& a, Floats& b, std::integer_sequence<int, kLane...>) {
+  const Floats first = shuffle<(kLane & kBlock ? kLanes + kLane - kBlock : kLane)...>(a, b);
+  b = shuffle<(kLane & kBlock ? kLanes + kLane : kLane + kBlock)...>(a, b);
+  a = first;
+}
+
+template <int kBlock = kLanes / 2>
+[[gnu::always_inline]] inline void transpose(Floats (&rows)[kLanes]) {
+  FASTPALM_UNROLL
+  for (int i = 0; i < kLanes; ++i) {
+    if (!(i & kBlock)) swap_blocks<kBlock>(rows[i], rows[i | kBlock], LaneSequence{});
+  }
+  if constexpr (kBlock > 1) transpose<kBlock / 2>(rows);
+}
+
+// Hides where a pointer came from. Left alone, GCC keeps an address for each unrolled load.
+template <class T>
+inline T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+// Covers [from, to) by calls of run(count, x) for `count` vectors from x on, `count` being a
+// constant of at most kMost. The last vector may stick out.
+template <int kMost, class Run>
+inline void in_runs(int from, int to, const Run& run) {
+  for (; to - from > (kMost - 1) * kLanes; from += kMost * kLanes) {
+    run(std::integral_constant<int, kMost>{}, from);
+  }
+  if constexpr (kMost > 1) in_runs<kMost / 2>(from, to, run);
+}
+
+// sums += weight * (the pixels `offset` ahead of `centre` + those as far behind).
+template <int kCount>
+[[gnu::always_inline]] inline void add_pair(Floats (&sums)[kCount], const float* centre,
+                                            int64_t offset, float weight) {
+  const float *ahead = opaque(centre + offset), *behind = opaque(centre - offset);
+  FASTPALM_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    sums[i] = fma(splat(weight), load(ahead + i * kLanes) + load(behind + i * kLanes), sums[i]);
+  }
+}
+
+}  // namespace fastpalm::FASTPALM_ISA

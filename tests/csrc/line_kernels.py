@@ -1,0 +1,56 @@
+"""Runs every line kernel of a backend on one set of inputs."""
+
+import torch
+
+from fastpalm.kernels.bank import line_filter
+from fastpalm.ops.outputs import image_like
+
+PAPER = line_filter(31, 12, 1, "replicate", "gaussian", "mean")
+LABELS = line_filter(31, 6, 1, "symmetric", "gaussian", "gaussian")
+LFEB = line_filter(13, 12, 2, "replicate", "gaussian", "none")
+
+LAYOUTS = {
+    "contiguous": lambda x: x.contiguous(),
+    "channels-last": lambda x: x.contiguous(memory_format=torch.channels_last),
+    "transposed": lambda x: x.mT.contiguous().mT,
+    "every other": lambda x: x.repeat_interleave(2, 3)[..., ::2],
+    "some channels": lambda x: LAYOUTS["channels-last"](torch.cat([x, x], 1))[:, : x.shape[1]],
+}
+
+
+def inputs(shape, bank, dtype=torch.float32):
+    random = torch.Generator().manual_seed(0)
+    x, grad = (torch.randn(shape, generator=random).to(dtype) for _ in range(2))
+    index = torch.randint(len(bank.offsets), shape, generator=random).to(torch.uint8)
+    return x, grad, index
+
+
+def run_all(backend, bank, x, grad, index, keep=None):
+    keep = keep or -(-x[0, 0].numel() // 10)
+    results = {}
+
+    def image(name, dtype=None):
+        return results.setdefault(name, image_like(x, dtype).fill_(77))
+
+    def numbers(name):
+        return results.setdefault(name, torch.full(x.shape[:2], 77.0))
+
+    backend.filter_max(x, bank, image("largest"), image("index", torch.uint8))
+    backend.filter_max(x, bank, image("largest alone"), None)
+    backend.filter_at(x, index, bank, image("at"))
+    backend.filter_adjoint(grad, index, bank, image("adjoint"))
+    backend.binarize(x, keep, image("top"), numbers("top threshold"))
+    backend.pcem(x, bank, keep, image("creases"), numbers("crease threshold"))
+    if bank.padding == "replicate" and not bank.blur:
+        scale = 1 / (1 + torch.arange(x.shape[1]))
+        backend.enhance(x, scale, bank, False, image("bright"), None)
+        backend.enhance(x, scale, bank, True, image("dark"), image("dark index", torch.uint8))
+        backend.enhance_backward(grad, x, scale, index, bank, image("by x"), numbers("by scale"))
+    return results
+
+
+def assert_identical(found, expected):
+    for name in expected:
+        torch.testing.assert_close(
+            found[name], expected[name], rtol=0, atol=0, msg=lambda text, n=name: f"{n}: {text}"
+        )

@@ -1,0 +1,167 @@
+"""Each instruction set against the reference, over shapes that reach every loop of the core."""
+
+import functools
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastpalm.kernels.bank import line_filter
+from fastpalm.ops import cpu, reference
+from fastpalm.ops.options import PADDINGS
+from tests.csrc.line_kernels import LABELS, LAYOUTS, LFEB, PAPER, assert_identical, inputs, run_all
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
+
+
+def plain(size, directions, dilation, padding="replicate"):
+    return line_filter(size, directions, dilation, padding, "gaussian", "none")
+
+
+@functools.lru_cache(maxsize=64)
+def expected_for(shape, bank, dtype):
+    return run_all(reference, bank, *inputs(shape, bank, dtype))
+
+
+def check(shape, bank, dtype=torch.float32, layout="contiguous"):
+    x, grad, index = map(LAYOUTS[layout], inputs(shape, bank, dtype))
+    found, expected = run_all(cpu, bank, x, grad, index), expected_for(shape, bank, dtype)
+    for name, value in expected.items():
+        if name in ("index", "dark index", "creases"):
+            continue  # close calls may go either way: see below
+        atol = 2e-6 * max(value.abs().max().item(), 1, x[0, 0].numel() ** 0.5 * ("scale" in name))
+        atol *= not name.startswith("top")
+        rtol = torch.finfo(value.dtype).eps * bool(atol)
+        torch.testing.assert_close(
+            found[name], value, rtol=rtol, atol=atol, msg=lambda text, n=name: f"{n}: {text}"
+        )
+
+    again, energy = torch.empty_like(found["largest"]), torch.empty(shape)
+    cpu.filter_at(x, found["index"], bank, again)
+    assert torch.equal(again, found["largest"])
+    cpu.filter_max(x, bank, energy, None)
+    clear = energy.abs() > 1e-4  # of round-off
+    top = (energy >= found["crease threshold"][..., None, None]) & (
+        energy > energy.amin((2, 3), keepdim=True)
+    )
+    assert torch.equal(found["creases"].bool()[clear], top[clear])
+    if "dark" in found:
+        cpu.filter_max(-x, bank, again, index := torch.empty_like(found["index"]))
+        assert torch.equal(found["dark index"], index)
+
+
+@given(
+    shape=st.tuples(st.integers(1, 2), st.integers(1, 3), st.integers(1, 70), st.integers(1, 70)),
+    bank=st.builds(
+        line_filter,
+        st.sampled_from([1, 3, 5, 9, 17]),
+        st.integers(1, 14),
+        st.integers(1, 5),
+        st.sampled_from(PADDINGS),
+        st.sampled_from(["gaussian", "constant"]),
+        st.sampled_from(["none", "none", "mean", "gaussian"]),
+    ),
+    dtype=st.sampled_from([torch.float32, torch.float16, torch.bfloat16]),
+    layout=st.sampled_from(list(LAYOUTS)),
+)
+def test_random_cases(shape, bank, dtype, layout):
+    check(shape, bank, dtype, layout)
+
+
+CASES = {
+    "one pixel": ((2, 2, 1, 1), PAPER),
+    "one row": ((1, 1, 1, 530), LABELS),
+    "one column": ((1, 1, 530, 1), LFEB),
+    "four tiles with a blur": ((1, 1, 420, 259), PAPER),
+    "four tiles with means": ((1, 1, 420, 270), LFEB),
+    "mirrored tiles": ((1, 1, 420, 259), line_filter(7, 4, 3, "reflect", "constant", "mean")),
+    "many directions": ((1, 1, 40, 300), plain(7, 256, 1, "symmetric")),
+    "a long kernel": ((1, 1, 90, 50), plain(255, 3, 1, "reflect")),
+    "a wide dilation": ((1, 1, 150, 330), plain(5, 4, 37, "zeros")),
+    "many channels": ((1, 35, 19, 21), LFEB),
+}
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels-last"])
+@pytest.mark.parametrize("case", CASES)
+def test_awkward_cases(case, layout):
+    check(*CASES[case], layout=layout)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("bank", [PAPER, LABELS, LFEB], ids=["paper", "labels", "lfeb"])
+def test_no_bit_depends_on_threads_layout_or_batch_mates(bank, dtype):
+    for shape in (1, 3, 200, 290), (2, 17, 70, 37):
+        tensors = inputs(shape, bank, dtype)
+        torch.set_num_threads(1)
+        expected = run_all(cpu, bank, *tensors)
+        for threads, layout in zip([5, 2, 3, 2, 1], LAYOUTS.values(), strict=True):
+            torch.set_num_threads(threads)
+            assert_identical(run_all(cpu, bank, *map(layout, tensors)), expected)
+        torch.set_num_threads(4)
+        alone = run_all(cpu, bank, *(tensor[-1:, :1] for tensor in tensors))
+        assert_identical(alone, {name: value[-1:, :1] for name, value in expected.items()})
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_converts_as_torch_does(dtype):
+    identity = plain(1, 1, 1)
+    every = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype).view(1, 1, 256, 256)
+    cpu.filter_max(every, identity, wide := torch.empty(every.shape), None)
+    expected = every.float().where(every.isfinite(), torch.nan)
+    torch.testing.assert_close(wide, expected, rtol=0, atol=0, equal_nan=True)
+
+    halfway = (wide.double() + wide.flatten().roll(1).view_as(wide).double()).div(2).float()
+    near = [halfway.nextafter(torch.tensor(way)) for way in (-torch.inf, torch.inf)]
+    values = torch.cat([halfway, *near, wide.clamp(-1e38, 1e38) * 1.0004])
+    cpu.filter_max(values, identity, narrow := torch.empty(values.shape, dtype=dtype), None)
+    torch.testing.assert_close(narrow, values.to(dtype), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_bytes_are_read_as_fractions_of_255(layout):
+    pixels = (torch.arange(3 * 20 * 33) * 7).to(torch.uint8).view(1, 3, 20, 33)
+    cpu.filter_max(LAYOUTS[layout](pixels), plain(1, 1, 1), out := torch.empty(pixels.shape), None)
+    assert torch.equal(out, pixels / 255)
+
+
+VALUES = {
+    "smooth": lambda noise: noise,
+    "few": lambda noise: noise.round(),
+    "mostly equal": lambda noise: noise.clamp(min=2),
+    "of every size": lambda noise: noise.sign() * (noise * 25).clamp(-100, 88).exp(),
+    "sorted": lambda noise: noise.flatten(2).sort().values.view_as(noise),
+    "striped": lambda noise: noise + 9 * (torch.arange(noise.shape[2]) % 4 == 1)[:, None],
+}
+
+
+@pytest.mark.parametrize("values", VALUES)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_thresholds_are_exact(values, threads):
+    torch.set_num_threads(threads)
+    for shape in (1, 1, 333, 301), (20, 10, 50, 47):
+        x = VALUES[values](inputs(shape, PAPER)[0])
+        ranked = x.flatten(2).sort(descending=True).values
+        count = ranked.shape[2]
+        for keep in 1, 2, count // 10, count // 2, count - 1, count:
+            cpu.binarize(x, keep, torch.empty(shape), threshold := torch.empty(shape[:2]))
+            assert torch.equal(threshold, ranked[..., keep - 1])
+
+
+@pytest.mark.parametrize("bank", [PAPER, LFEB], ids=["paper", "lfeb"])
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf, -torch.inf])
+def test_a_value_that_is_not_finite_shows_in_its_own_plane_alone(bank, bad):
+    x, grad, index = map(LAYOUTS["channels-last"], inputs((1, 16, 33, 45), bank))
+    clean = run_all(cpu, bank, x, grad, index)
+    x[0, 5, -1, -1] = grad[0, 5, -1, -1] = bad
+    others = torch.arange(16) != 5
+    for name, value in run_all(cpu, bank, x, grad, index).items():
+        assert torch.equal(value[:, others], clean[name][:, others]), name
+        assert "index" in name or value[0, 5].isnan().any(), name
+
+
+def test_images_of_different_shapes_are_refused():
+    x, _, index = inputs((1, 1, 9, 9), LFEB)
+    with pytest.raises(ValueError, match="differ in shape"):
+        cpu.filter_at(x, index[..., :5], LFEB, torch.empty_like(x))
