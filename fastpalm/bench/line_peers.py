@@ -210,7 +210,8 @@ def _shifted_max(padded: Tensor, taps: Taps, reach: int, indexed: bool) -> tuple
 
 
 def _gathered(grad: Tensor, index: Tensor, taps: Taps, reach: int) -> Tensor:
-    grad, index = (_stored(F.pad(image, (2 * reach,) * 4)) for image in (grad, index))
+    rim = (2 * reach,) * 4
+    grad, index = _stored(F.pad(grad, rim)), _stored(F.pad(index, rim))
     total = torch.zeros_like(_shifted(grad, 0, 0, reach))
     for direction, line in enumerate(taps):
         chosen, part = torch.where(index == direction, grad, 0), torch.zeros_like(total)

@@ -1,8 +1,7 @@
 """The one rasterizer as a registered op: Bézier strokes of degree 1, 2 or 3."""
 
-from typing import Any
+from typing import Any, NoReturn
 
-import torch
 from torch import Tensor
 
 from fastpalm.ops.backends import kernels_for
@@ -29,7 +28,6 @@ def _save(ctx: Any, args: Any, _out: Tensor) -> None:
     ctx.backend = args[-1]
 
 
-@torch.autograd.function.once_differentiable
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
     control, widths, values = ctx.saved_tensors
     by_control, by_width, by_value = draw_backward(grad, control, widths, values, ctx.backend)
@@ -55,6 +53,10 @@ def _fill_backward(outputs: Any, grad: Tensor, *args: Any) -> None:
         kernels_for(backend, control).draw_backward(grad, control, widths, values, *outputs)
 
 
+def _refuse(*_: Any) -> NoReturn:
+    raise RuntimeError("the rasterizers have no second derivative")
+
+
 draw_backward = primitive(
     "draw_backward(Tensor grad, Tensor control, Tensor widths, Tensor? values, str backend)"
     " -> (Tensor, Tensor, Tensor)",
@@ -62,4 +64,6 @@ draw_backward = primitive(
         like.new_empty(like.shape) for like in (control, widths, widths)
     ),
     _fill_backward,
+    lambda *_: None,
+    _refuse,
 )

@@ -9,6 +9,7 @@ from torch import Tensor
 from fastpalm.kernels.flattening import MOST_PIECES, TOLERANCE
 
 _PAIRS_AT_ONCE = 2**20  # of a piece and a pixel
+_LONG_PIECE = 1024
 
 
 class _Pieces(NamedTuple):
@@ -41,12 +42,11 @@ def _nearest(ends: Tensor, pixel: Tensor) -> tuple[Tensor, Tensor]:
     length = (end - start).norm(dim=-1, keepdim=True)
     along = torch.where(length > 0, (end - start) / length, ends.new_tensor([1.0, 0.0]))
     across = torch.stack([-along[..., 1], along[..., 0]], -1)
-    # Measured from the end nearer the canvas, as the other may be too far off to be exact.
-    nearer = torch.where(
-        start.norm(dim=-1, keepdim=True) <= end.norm(dim=-1, keepdim=True), start, end
-    )
+    # Products of float32 ends are exact, so the first form holds however far off both lie.
+    cross = start[..., 1:] * end[..., :1] - start[..., :1] * end[..., 1:]
+    offset = torch.where(length > _LONG_PIECE, cross / length, (start * across).sum(-1, True))
     past_start, past_end = (((pixel - p) * along).sum(-1, keepdim=True) for p in (start, end))
-    aside = ((pixel - nearer) * across).sum(-1, keepdim=True)
+    aside = (pixel * across).sum(-1, keepdim=True) - offset
     away = aside * across + (past_start.clamp(max=0) + past_end.clamp(min=0)) * along
     return torch.where(length > 0, past_start / length, 0).clamp(0, 1)[..., 0], away
 
