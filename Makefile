@@ -8,7 +8,7 @@ BUILT_FROM := pyproject.toml setup.py $(shell find csrc)
 .PHONY: demo test lint format bench gpu-report
 
 demo: $(VENV)/.installed
-	$(BIN)/fastpalm demo
+	$(BIN)/fastpalm demo --out build
 
 test: lint
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(PYTEST_FLAGS)
@@ -17,7 +17,7 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
 format: $(VENV)/.installed-test

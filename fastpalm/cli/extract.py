@@ -1,7 +1,7 @@
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import tyro
 
@@ -44,7 +44,8 @@ def run(args: Args) -> int:
 
     device, start = pick_device(args.device), time.perf_counter()
     with progress_bar() as progress:
-        result = extract_creases(**vars(args) | {"device": device}, progress=progress)
+        options: dict[str, Any] = {**vars(args), "device": device}
+        result = extract_creases(**options, progress=progress)
     seconds = time.perf_counter() - start
 
     for name, cause in result.failed.items():

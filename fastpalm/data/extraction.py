@@ -17,7 +17,15 @@ import torch
 from fastpalm.data.files import AnyPath
 from fastpalm.data.finding import find_images
 from fastpalm.data.folders import output_folder
-from fastpalm.data.images import Pixels, decode, encode, read_encoded, resized, to_tensor
+from fastpalm.data.images import (
+    LARGEST_SIZE,
+    Pixels,
+    decode,
+    encode,
+    read_encoded,
+    resized,
+    to_tensor,
+)
 from fastpalm.data.ledger import LEDGER, Ledger, fingerprint
 from fastpalm.data.naming import output_stems
 from fastpalm.data.workers import BATCH_PIXELS, Progress, run_jobs, turn_on, worker_count
@@ -27,7 +35,6 @@ from fastpalm.ops.options import PRESETS, Preset
 
 Kind = Literal["creases", "energy", "overlay"]
 
-LARGEST_SIZE = 8192
 _SUFFIXES: dict[Kind, str] = {"creases": ".png", "energy": ".tif", "overlay": ".png"}
 _FILES_A_JOB = 32
 _CREASE_COLOUR = (255, 40, 0)

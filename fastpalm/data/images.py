@@ -16,6 +16,7 @@ from fastpalm.data.files import AnyPath, write_whole
 Pixels = NDArray[Any]
 
 MOST_PIXELS = 80_000_000
+LARGEST_SIZE = 8192  # of a square that is asked for: it can be read back
 # Runs of one value pack smaller, and a fifth sooner, without PNG's differences between neighbours.
 _LINE_ART = (cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE)
 
@@ -27,7 +28,7 @@ def read_encoded(path: AnyPath) -> bytes:
             width, height = PIL.Image.open(file).size
         except PIL.Image.DecompressionBombError:
             raise ValueError(f"more than the limit of {MOST_PIXELS:,} pixels") from None
-        except (OSError, ValueError):
+        except Exception:  # each of Pillow's formats raises its own kinds
             raise ValueError("not an image, or its header is damaged") from None
         if width * height > MOST_PIXELS:
             raise ValueError(f"{width}x{height} is more than the limit of {MOST_PIXELS:,} pixels")

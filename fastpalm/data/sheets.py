@@ -5,7 +5,7 @@ from torch import Tensor
 
 from fastpalm.data.images import Pixels, to_bytes
 
-_BACKGROUND = 160  # a grey that stands out from both white patterns and black masks
+_BACKGROUND = 80  # a grey that stands out from white patterns, palms and black masks
 
 
 def contact_sheet(images: Tensor, columns: int = 8, *, gap: int = 4) -> Pixels:

@@ -13,6 +13,8 @@ from PIL import Image, ImageOps
 
 from fastpalm.data import MOST_PIXELS, contact_sheet, read_image, to_bytes, to_tensor, write_image
 
+pytestmark = pytest.mark.filterwarnings("ignore:::PIL.*")
+
 GREY = np.random.default_rng(0).integers(0, 256, (37, 50), np.uint8)
 
 
@@ -69,7 +71,6 @@ def test_a_truncated_file_is_named(tmp_path, suffix, options):
             read_image(path)
 
 
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [8945, 10_000, 30_000, 2**31 - 1])
 def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
     data = bytearray(cv2.imencode(".png", GREY)[1])
@@ -82,6 +83,20 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5 * 10**6
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".bmp", ".tif", ".webp", ".avif"])
+def test_a_header_with_any_byte_cleared_is_read_or_refused(tmp_path, suffix):
+    path = tmp_path / f"a{suffix}"
+    Image.fromarray(GREY).save(path)
+    whole, outcomes = path.read_bytes(), set()
+    for at in range(200):
+        path.write_bytes(whole[:at] + b"\0" + whole[at + 1 :])
+        try:
+            outcomes.add(read_image(path).ndim)
+        except ValueError:
+            outcomes.add("refused")
+    assert outcomes == {2, "refused"}
 
 
 def test_a_float_image_must_be_finite(tmp_path):
@@ -110,5 +125,5 @@ def test_a_sheet_fills_rows_first():
     images = torch.arange(5, dtype=torch.uint8).view(5, 1, 1, 1).expand(5, 1, 1, 2)
     assert contact_sheet(images, 3, gap=0)[..., 0].tolist() == [
         [0, 0, 1, 1, 2, 2],
-        [3, 3, 4, 4, 160, 160],
+        [3, 3, 4, 4, 80, 80],
     ]
