@@ -60,7 +60,7 @@ def run(args: Args) -> int:
             samples=args.samples,
             command=f"synth {args.kind}",
             settings={**options, "version": __version__},  # another may draw other identities
-            line_art=creases,
+            line_art=True,
             progress=progress,
         )
     say(
