@@ -218,16 +218,18 @@ def _gathered(grad: Tensor, index: Tensor, taps: Taps, reach: int) -> Tensor:
         for dy, dx, weight in line:
             part.add_(_shifted(chosen, dy, dx, reach), alpha=weight)
         total += part
-    return total
+    return _stored(total)
 
 
 def _scattered(grad: Tensor, index: Tensor, steps: Tensor, weights: Tensor, reach: int) -> Tensor:
     shape = (*grad.shape[:2], *(side + 2 * reach for side in grad.shape[2:]))
     total = grad.new_zeros(math.prod(shape))
     centres = _shifted(torch.arange(len(total), device=grad.device).view(shape), 0, 0, reach)
-    direction = index.long()
-    for step, weight in zip(steps, weights, strict=True):
-        total.index_add_(0, (centres + step[direction]).flatten(), (weight * grad).flatten())
+    direction = index.long()[:, :, None]
+    at_once = len(steps) if torch.compiler.is_compiling() else 1  # fused, or else stored
+    for taps in torch.arange(len(steps), device=grad.device)[:, None, None].split(at_once):
+        places = centres[:, :, None] + steps[taps, direction]
+        total.index_add_(0, places.flatten(), (weights[taps] * grad[:, :, None]).flatten())
     return total.view(shape)
 
 

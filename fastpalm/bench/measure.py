@@ -111,6 +111,7 @@ class Session:
             for contender, call in calls.items():
                 self.finish()
                 end = time.perf_counter() + seconds / _ROUNDS
+                samples[contender].append(self.seconds(call))
                 while time.perf_counter() < end:
                     samples[contender].append(self.seconds(call))
         timings = [self._timing(contender, samples[contender]) for contender in calls]
