@@ -3,21 +3,20 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from fastpalm import ops
-from fastpalm.bench import line_peers
 from fastpalm.bench.case import Call, Case, Contender, Trial, relative_error
-from fastpalm.bench.line_peers import LinePeer
+from fastpalm.bench.line_peers import Function, conv2d, fft, opencv
+from fastpalm.bench.shifted_peer import shifts
 from fastpalm.kernels.bank import LineFilter, line_filter
 from fastpalm.ops.backends import Backend
 
 Op = Literal["pcem", "crease_energy", "lfeb", "line_energy"]
-Function = Callable[..., Tensor]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,26 +37,14 @@ class LineCase(Case):
             getattr(ops, self.op), backend=backend, **(dict(options) if takes_bank else {})
         )
 
-    def _theirs(self, peer: LinePeer, compiled: bool) -> Function:
-        function: Function = getattr(peer, "crease_energy" if self.op == "pcem" else self.op)
-        if compiled:
-            options: Any = line_peers.ONE_KERNEL
-            function = torch.compile(function, fullgraph=True, dynamic=False, options=options)
-        return (lambda x: peer.top_tenth(function(x))) if self.op == "pcem" else function
-
-    def _peers(self) -> dict[str, Callable[[LineFilter, Tensor], LinePeer]]:
-        shifts = functools.partial(functools.partial, line_peers.shifts)
-        peers: dict[str, Callable[[LineFilter, Tensor], LinePeer]] = {
-            "conv2d": line_peers.conv2d,
-            "FFT": line_peers.fft,
-            "shifts": shifts(scatter=False, eager=True),
-            "compiled shifts": shifts(scatter=False, eager=False),
-        }
-        if self.backward:
-            peers["shifts, scatter"] = shifts(scatter=True, eager=True)
-            peers["compiled shifts, scatter"] = shifts(scatter=True, eager=False)
-        elif self.device == "cpu":
-            peers["OpenCV"] = line_peers.opencv
+    def _peers(self) -> dict[str, Callable[[str, LineFilter, Tensor], Function]]:
+        peers: dict[str, Callable[..., Function]] = {"conv2d": conv2d, "FFT": fft}
+        if self.device == "cpu" and not self.backward:
+            peers["OpenCV"] = opencv
+        for scatter in (False, True) if self.backward else (False,):
+            for compiled in (False, True):
+                name = f"{'compiled ' * compiled}shifts{' + scatter' * scatter}"
+                peers[name] = functools.partial(shifts, compiled=compiled, scatter=scatter)
         return peers
 
     def contender_names(self) -> list[str]:
@@ -88,7 +75,7 @@ class LineCase(Case):
             return bound(self._ours(backend))
 
         def theirs(name: str) -> Call:
-            return bound(self._theirs(self._peers()[name](bank, x), name.startswith("compiled")))
+            return bound(self._peers()[name](self.op, bank, x))
 
         exact = self.dtype == torch.float32
         contenders = [

@@ -15,21 +15,14 @@ from torch import Tensor
 from fastpalm.kernels.bank import LineFilter
 
 Filter = Callable[[Tensor], Tensor]
+Function = Callable[..., Tensor]
 Taps = list[list[tuple[int, int, float]]]  # [direction][tap] = (dy, dx, weight)
 
-_BLUR = 11
+BLUR = 11
 _CACHED_PIXELS = 2**16  # a CPU is fastest on about this many at a time
-# Left alone, Inductor stores partial sums, and makes many kernels of what fits in one.
-ONE_KERNEL = {
-    "realize_opcount_threshold": 10**6,
-    "realize_reads_threshold": 10**6,
-    "realize_acc_reads_threshold": 10**6,
-    "max_fusion_size": 10**3,
-    "compile_threads": 1,
-}
 
 
-def _taps(bank: LineFilter) -> Taps:
+def taps_of(bank: LineFilter) -> Taps:
     return [
         [(0, 0, bank.weights[0])]
         + [
@@ -43,17 +36,17 @@ def _taps(bank: LineFilter) -> Taps:
 
 def _dense_bank(bank: LineFilter) -> Tensor:
     kernels = torch.zeros(len(bank.offsets), 2 * bank.reach + 1, 2 * bank.reach + 1)
-    for kernel, line in zip(kernels, _taps(bank), strict=True):
+    for kernel, line in zip(kernels, taps_of(bank), strict=True):
         for dy, dx, weight in line:
             kernel[bank.reach + dy, bank.reach + dx] = weight
     return kernels
 
 
-def _pad(x: Tensor, reach: int) -> Tensor:
+def pad(x: Tensor, reach: int) -> Tensor:
     return F.pad(x, (reach,) * 4, mode="replicate")
 
 
-def _stored(x: Tensor) -> Tensor:
+def stored(x: Tensor) -> Tensor:
     """Make Inductor store x, which it would otherwise compute again for every tap."""
     return x.as_strided(x.shape, x.stride())
 
@@ -64,7 +57,7 @@ def _largest(responses: Tensor) -> Tensor:
     return responses.amax(1, keepdim=True)
 
 
-def _in_cache(work: Filter, x: Tensor) -> Tensor:
+def in_cache(work: Filter, x: Tensor) -> Tensor:
     if x.device.type != "cpu":
         return work(x)
     at_once = max(torch.get_num_threads() * _CACHED_PIXELS // x[0].numel(), 1)
@@ -76,7 +69,7 @@ def _planes(x: Tensor) -> Tensor:
 
 
 def _pooled_blur(x: Tensor) -> Tensor:
-    return F.avg_pool2d(F.avg_pool2d(_pad(x, _BLUR // 2), (_BLUR, 1), 1), (1, _BLUR), 1)
+    return F.avg_pool2d(F.avg_pool2d(pad(x, BLUR // 2), (BLUR, 1), 1), (1, BLUR), 1)
 
 
 def _opencv_planes(work: Callable[[Any], Any], x: Tensor) -> Tensor:
@@ -88,8 +81,9 @@ def _fastest_blur(x: Tensor) -> Tensor:
     if x.device.type != "cpu":
         return _pooled_blur(x)
     if x.requires_grad:
-        return _shifted_blur(x)
-    box = functools.partial(cv2.blur, ksize=(_BLUR, _BLUR), borderType=cv2.BORDER_REPLICATE)
+        summed: Tensor = _BoxSum.apply(pad(x, BLUR // 2))  # type: ignore[no-untyped-call]
+        return summed / BLUR**2
+    box = functools.partial(cv2.blur, ksize=(BLUR, BLUR), borderType=cv2.BORDER_REPLICATE)
     return _opencv_planes(box, x)
 
 
@@ -98,26 +92,21 @@ class _BoxSum(torch.autograd.Function):
 
     @staticmethod
     def forward(_ctx: Any, x: Tensor) -> Tensor:
-        return _box_sum(x)
+        return box_sum(x)
 
     @staticmethod
     def backward(_ctx: Any, grad: Tensor) -> Tensor:
-        return _box_sum(F.pad(grad, (_BLUR - 1,) * 4))
+        return box_sum(F.pad(grad, (BLUR - 1,) * 4))
 
 
-def _box_sum(x: Tensor) -> Tensor:
+def box_sum(x: Tensor) -> Tensor:
     for dim in (2, 3):
-        x, size = _stored(x), x.shape[dim] - _BLUR + 1
+        x, size = stored(x), x.shape[dim] - BLUR + 1
         total = x.narrow(dim, 0, size) + x.narrow(dim, 1, size)
-        for start in range(2, _BLUR):
+        for start in range(2, BLUR):
             total += x.narrow(dim, start, size)
         x = total
-    return _stored(x)
-
-
-def _shifted_blur(x: Tensor) -> Tensor:
-    summed: Tensor = _BoxSum.apply(_pad(x, _BLUR // 2))  # type: ignore[no-untyped-call]
-    return summed / _BLUR**2
+    return stored(x)
 
 
 def _selected(flat: Tensor, keep: int) -> Tensor:
@@ -150,33 +139,40 @@ class LinePeer:
         threshold = self.threshold(flat, math.ceil(flat.shape[1] / 10))
         return (flat >= threshold[:, None]).to(energy.dtype).view(energy.shape)
 
+    def function(self, op: str, built: Callable[[Function], Function] = lambda f: f) -> Function:
+        """Return an op by name. `built` may compile it, though not pcem's selection."""
+        function = built(getattr(self, "crease_energy" if op == "pcem" else op))
+        return (lambda x: self.top_tenth(function(x))) if op == "pcem" else function
 
-def conv2d(bank: LineFilter, like: Tensor) -> LinePeer:
+
+def conv2d(op: str, bank: LineFilter, like: Tensor) -> Function:
     """The way of the papers' authors: dense kernels, a maximum and a sort."""
-    kernels = _dense_bank(bank)[:, None, :: bank.dilation, :: bank.dilation].contiguous().to(like)
+    kernels = _dense_bank(bank)[:, None, :: bank.dilation, :: bank.dilation].contiguous()
+    kernels = kernels.to(like.device, like.dtype)
 
     def lines(x: Tensor) -> Tensor:
-        padded = _pad(_planes(x), bank.reach)
+        padded = pad(_planes(x), bank.reach)
         return _largest(F.conv2d(padded, kernels, dilation=bank.dilation)).view(x.shape)
 
-    return LinePeer(lines, _pooled_blur, lambda flat, keep: flat.sort().values[:, -keep], False)
+    peer = LinePeer(lines, _pooled_blur, lambda flat, keep: flat.sort().values[:, -keep], False)
+    return peer.function(op)
 
 
-def fft(bank: LineFilter, like: Tensor) -> LinePeer:
+def fft(op: str, bank: LineFilter, like: Tensor) -> Function:
     rim = 2 * bank.reach
     height, width = like.shape[2:]
     size = [2 * cv2.getOptimalDFTSize((side + rim + 1) // 2) for side in (height, width)]
     spectra = torch.fft.rfft2(_dense_bank(bank).to(like.device), size, norm="forward")
 
     def some_planes(x: Tensor) -> Tensor:
-        spectrum = torch.fft.rfft2(_pad(x, bank.reach), size)
+        spectrum = torch.fft.rfft2(pad(x, bank.reach), size)
         responses = torch.fft.irfft2(spectrum * spectra, size, norm="forward")
         return _largest(responses)[..., rim : rim + height, rim : rim + width]
 
-    return LinePeer(lambda x: _in_cache(some_planes, _planes(x)).reshape(x.shape))
+    return LinePeer(lambda x: in_cache(some_planes, _planes(x)).reshape(x.shape)).function(op)
 
 
-def opencv(bank: LineFilter, _like: Tensor) -> LinePeer:
+def opencv(op: str, bank: LineFilter, _like: Tensor) -> Function:
     # Cropped to its line, a kernel is often small enough for filter2D's path that skips zeros.
     kernels = []
     for kernel in _dense_bank(bank).numpy():
@@ -187,80 +183,4 @@ def opencv(bank: LineFilter, _like: Tensor) -> LinePeer:
         responses = (cv2.filter2D(plane, -1, k, borderType=cv2.BORDER_REPLICATE) for k in kernels)
         return functools.reduce(lambda best, other: cv2.max(best, other, best), responses)
 
-    return LinePeer(functools.partial(_opencv_planes, one_plane))
-
-
-def _shifted(x: Tensor, dy: int, dx: int, reach: int) -> Tensor:
-    return x[..., reach + dy : dy - reach or None, reach + dx : dx - reach or None]
-
-
-def _shifted_max(padded: Tensor, taps: Taps, reach: int, indexed: bool) -> tuple[Tensor, Tensor]:
-    padded = _stored(padded)
-    for direction, ((_, _, centre), *line) in enumerate(taps):
-        total = centre * _shifted(padded, 0, 0, reach)
-        for dy, dx, weight in line:
-            total.add_(_shifted(padded, dy, dx, reach), alpha=weight)
-        if direction == 0:
-            best, index = total, torch.zeros_like(total)
-            continue
-        if indexed:
-            index = torch.where(total > best, direction, index)
-        best = torch.maximum(best, total)
-    return best, index
-
-
-def _gathered(grad: Tensor, index: Tensor, taps: Taps, reach: int) -> Tensor:
-    rim = (2 * reach,) * 4
-    grad, index = _stored(F.pad(grad, rim)), _stored(F.pad(index, rim))
-    total = torch.zeros_like(_shifted(grad, 0, 0, reach))
-    for direction, line in enumerate(taps):
-        chosen, part = torch.where(index == direction, grad, 0), torch.zeros_like(total)
-        for dy, dx, weight in line:
-            part.add_(_shifted(chosen, dy, dx, reach), alpha=weight)
-        total += part
-    return _stored(total)
-
-
-def _scattered(grad: Tensor, index: Tensor, steps: Tensor, weights: Tensor, reach: int) -> Tensor:
-    shape = (*grad.shape[:2], *(side + 2 * reach for side in grad.shape[2:]))
-    total = grad.new_zeros(math.prod(shape))
-    centres = _shifted(torch.arange(len(total), device=grad.device).view(shape), 0, 0, reach)
-    direction = index.long()[:, :, None]
-    at_once = len(steps) if torch.compiler.is_compiling() else 1  # fused, or else stored
-    for taps in torch.arange(len(steps), device=grad.device)[:, None, None].split(at_once):
-        places = centres[:, :, None] + steps[taps, direction]
-        total.index_add_(0, places.flatten(), (weights[taps] * grad[:, :, None]).flatten())
-    return total.view(shape)
-
-
-def shifts(bank: LineFilter, like: Tensor, *, scatter: bool, eager: bool) -> LinePeer:
-    """Sums of shifted slices. Autograd would fill an image for each, so the backward is written
-    out: it gathers every direction's taps, or scatters the winner's."""
-    taps, reach = _taps(bank), bank.reach
-    row = like.shape[3] + 2 * reach
-    steps = torch.tensor([[dy * row + dx for dy, dx, _ in line] for line in taps]).T.contiguous()
-    steps, weights = steps.to(like.device), torch.tensor([w for *_, w in taps[0]]).to(like.device)
-
-    class Lines(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx: Any, padded: Tensor) -> Tensor:
-            best, index = _shifted_max(padded, taps, reach, True)
-            ctx.save_for_backward(index)
-            return best
-
-        @staticmethod
-        def backward(ctx: Any, grad: Tensor) -> Tensor:
-            (index,) = ctx.saved_tensors
-            if scatter:
-                return _scattered(grad, index, steps, weights, reach)
-            return _gathered(grad, index, taps, reach)
-
-    def lines(x: Tensor) -> Tensor:
-        if not x.requires_grad:
-            return _shifted_max(_pad(x, reach), taps, reach, False)[0]
-        energy: Tensor = Lines.apply(_pad(x, reach))  # type: ignore[no-untyped-call]
-        return energy
-
-    if eager:
-        return LinePeer(functools.partial(_in_cache, lines))
-    return LinePeer(lines, _shifted_blur)
+    return LinePeer(functools.partial(_opencv_planes, one_plane)).function(op)
