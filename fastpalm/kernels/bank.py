@@ -5,6 +5,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 Padding = Literal["replicate", "zeros", "reflect", "symmetric"]
 Profile = Literal["gaussian", "constant"]
 Blur = Literal["none", "mean", "gaussian"]
@@ -37,6 +40,15 @@ class LineFilter:
     @property
     def blur_reach(self) -> int:
         return max(len(self.blur) - 1, 0)
+
+    def dense(self) -> NDArray[np.float64]:
+        """Return the lines as (directions, K, K) convolution kernels, before dilation."""
+        half = len(self.weights) - 1
+        kernels = np.zeros((len(self.offsets), 2 * half + 1, 2 * half + 1))
+        for kernel, line in zip(kernels, self.offsets, strict=True):
+            rows, columns = np.array([(0, 0), *line]).T // self.dilation
+            kernel[half + rows, half + columns] = kernel[half - rows, half - columns] = self.weights
+        return kernels
 
 
 def _half_window(half: int, sigma: float) -> tuple[float, ...]:

@@ -29,14 +29,8 @@ from fastpalm.ops.registry import wants_grad
 _FLOATS_OR_BYTES = (*FLOATS, torch.uint8)
 
 
-def _to_onnx() -> bool:
-    """ONNX has no kernels of ours, so its exporter traces the reference."""
-    tracing = torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
-    return tracing and torch.onnx.is_in_onnx_export()
-
-
 def _strongest(x: Tensor, indexed: bool, options: Options) -> tuple[Tensor, Tensor]:
-    if _to_onnx():
+    if filters.to_onnx():
         energy, index = filters.strongest_line(x, line_filter(*options[:-1]))
         return energy.to(image_like(x).dtype), index
     energy, index = filter_primitives.filter_max(x, indexed, *options)
@@ -97,7 +91,7 @@ def binarize_top(x: Tensor, fraction: float = 0.1, *, backend: Backend = "auto")
     check_image(x)
     fraction = checked_fraction(fraction)
     check_choice("backend", backend, BACKENDS)
-    if _to_onnx():
+    if filters.to_onnx():
         return masks.top_mask(x, mask_primitives.pixels_to_keep(x, fraction))[0].to(x.dtype)
     mask: Tensor = mask_primitives.binarize(x, fraction, backend)[0]
     return mask
@@ -114,7 +108,7 @@ def pcem(
     check_image(x, _FLOATS_OR_BYTES)
     fraction = checked_fraction(fraction)
     options = preset_options(preset, backend)
-    if _to_onnx():
+    if filters.to_onnx():
         keep = mask_primitives.pixels_to_keep(x, fraction)
         return masks.crease_mask(x, line_filter(*options[:-1]), keep)[0].to(image_like(x).dtype)
     mask: Tensor = mask_primitives.pcem(x, fraction, *options)[0]
@@ -143,7 +137,7 @@ def lfeb(
     if scale.dtype != sum_dtype(x):
         scale = scale.to(sum_dtype(x))
     dark = polarity == "dark"
-    if _to_onnx():
+    if filters.to_onnx():
         return filters.enhanced(x, scale, line_filter(*options[:-1]), dark)[0].to(x.dtype)
     out: Tensor = filter_primitives.enhance(x, scale, dark, wants_grad(x, scale), *options)[0]
     return out

@@ -43,8 +43,9 @@ def _surrogate_slope(x: Tensor, threshold: Tensor, flat_below: Tensor | float) -
     """Return the slope of sigmoid((x - threshold) / width), or 0 on a flat plane."""
     spread = x.detach().amax((2, 3), keepdim=True) - x.detach().amin((2, 3), keepdim=True)
     steepness = torch.where(spread <= flat_below, 0, 1 / (SURROGATE_WIDTH * spread))
-    soft = torch.sigmoid((x - threshold[..., None, None]) * steepness)
-    return soft * (1 - soft) * steepness
+    # Not torch.sigmoid, whose last bit on a CPU depends on where in the batch a value lies.
+    decay = torch.exp((x - threshold[..., None, None]).abs() * -steepness)
+    return decay / (1 + decay).square() * steepness
 
 
 def _fill_binarize(outputs: Any, x: Tensor, fraction: float, backend: str) -> None:

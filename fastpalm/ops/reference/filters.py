@@ -36,10 +36,25 @@ def _blur_inside(padded: Tensor, bank: LineFilter) -> Tensor:
     return _line_sum(down, [(0, t) for t in steps], bank.blur, (0, bank.blur_reach))
 
 
+def to_onnx() -> bool:
+    """ONNX has no kernels of ours, so its exporter traces this module."""
+    tracing = torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
+    return tracing and torch.onnx.is_in_onnx_export()
+
+
+def _convolved(padded: Tensor, bank: LineFilter) -> Iterator[Tensor]:
+    kernels = torch.from_numpy(bank.dense()).to(padded)[:, None]
+    stack = F.conv2d(padded.flatten(0, 1)[:, None], kernels, dilation=bank.dilation)
+    shape = (*padded.shape[:2], *stack.shape[2:])
+    return (stack[:, direction].reshape(shape) for direction in range(len(bank.offsets)))
+
+
 def _responses(x: Tensor, bank: LineFilter) -> Iterator[Tensor]:
     if bank.blur:
         x = _blur_inside(pad(x, bank.blur_reach, bank.padding), bank) - x
     padded = pad(x, bank.reach, bank.padding)
+    if to_onnx():  # hundreds of slices would take minutes to export
+        return _convolved(padded, bank)
     return (_line_sum(padded, line, bank.weights, (bank.reach,) * 2) for line in bank.offsets)
 
 
