@@ -10,12 +10,17 @@ namespace fastpalm {
 
 constexpr int kWidestVector = 16;
 
-// Word `index` of a key's SplitMix64 stream, as in fastpalm/synth/randomness.py.
-static inline uint64_t random_word(uint64_t key, uint64_t index) {
-  uint64_t z = key + (index + 1) * 0x9E3779B97F4A7C15;
+// SplitMix64, as in fastpalm/synth/randomness.py.
+constexpr uint64_t kGamma = 0x9E3779B97F4A7C15;
+
+static inline uint64_t mixed(uint64_t z) {
   z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9;
   z = (z ^ z >> 27) * 0x94D049BB133111EB;
   return z ^ z >> 31;
+}
+
+static inline uint64_t random_word(uint64_t key, uint64_t index) {
+  return mixed(key + (index + 1) * kGamma);
 }
 
 // A word holds four draws.
@@ -44,5 +49,9 @@ FASTPALM_DECLARE(int nearest_vessel(const VesselColumns& vessels, int count, con
 // `normal` is the table of standard normal quantiles.
 FASTPALM_DECLARE(void walk_lanes(StrandColumns& strands, int count, uint64_t key,
                                  const float* normal));
+
+// Replaces an image by 1 less its blur both ways. All but the two outer `taps` are alike.
+FASTPALM_DECLARE(void blur_and_invert(float* image, int height, int width, const float* taps,
+                                      int reach));
 
 }  // namespace fastpalm

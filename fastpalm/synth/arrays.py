@@ -1,6 +1,6 @@
 """Lets one piece of sampling code run on NumPy arrays and on a GPU's tensors.
 
-On the host NumPy does it, since a call costs a third of torch's. Sampling keeps to arithmetic that
+On the host NumPy does it, since its calls cost less than torch's. Sampling keeps to arithmetic that
 IEEE 754 rounds one way, and looks everything else up in tables, so that neither the library nor a
 number's place in the batch changes a bit of it.
 """
@@ -31,6 +31,8 @@ def on_host(array: Array) -> Array:
 def upload(array: Array, device: torch.device) -> Tensor:
     """Return a tensor on the device, without waiting for the work that is queued there."""
     tensor = torch.from_numpy(array) if isinstance(array, np.ndarray) else array
+    if tensor.device == device:
+        return tensor
     if device.type == "cuda" and tensor.device.type == "cpu":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)

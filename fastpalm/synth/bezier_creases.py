@@ -1,10 +1,15 @@
-"""PCE-Palm's creases: five templates of principal lines, and wrinkles, all quadratic curves."""
+"""PCE-Palm's creases: five templates of principal lines, and wrinkles, all quadratic curves.
+
+csrc/bezier_creases.cpp is the fast twin for the host, and rounds alike.
+"""
 
 import numpy as np
+import torch
 
 from fastpalm.synth.arrays import Array, Table, library
 from fastpalm.synth.curves import blossom, control_point
-from fastpalm.synth.randomness import Draws, identity_keys, sample_keys
+from fastpalm.synth.native import native
+from fastpalm.synth.randomness import CIRCLE, NORMAL, Draws, salted_keys, sample_keys, stream_salt
 from fastpalm.synth.strokes import PIXEL
 
 _Ranges = list[tuple[float, float]]  # of head x, head y, tail x, tail y and s
@@ -40,7 +45,11 @@ _PRESENT = Table(
         for count in range(_FEWEST_WRINKLES, _WRINKLES + 1)
     ]
 )
+_WRINKLE = Table([(0, 1), (0, 1), (0.1, 0.5)])  # its head, and its length
+# Of a wrinkle's head, tail, s and t, from sample to sample.
+_MOVES = Table([(-most, most) for most in [5 * PIXEL] * 4 + [0.1, 0.05]])
 _WIDTHS = Table(np.array([(4.8, 5.6)] * _PRINCIPALS + [(1.25, 1.5)] * _WRINKLES) * PIXEL)
+_TABLES = [table.host for table in (_RANGES, _PRESENT, _WRINKLE, _MOVES, _WIDTHS, NORMAL, CIRCLE)]
 
 
 def _principal_lines(identity: Draws, template: Array) -> Array:
@@ -52,23 +61,19 @@ def _principal_lines(identity: Draws, template: Array) -> Array:
 
 
 def _wrinkles(identity: Draws, sample: Draws) -> Array:
-    head = identity.uniform(0, 1, _WRINKLES, 2)
-    tail = head + identity.uniform(0.1, 0.5, _WRINKLES, 1) * identity.direction(_WRINKLES)
+    values = identity.within(_WRINKLE, _WRINKLES)
+    head = values[..., :2]
+    tail = head + values[..., 2:] * identity.direction(_WRINKLES)
     s = (identity.normal(_WRINKLES, 1) * 0.4).clip(-0.6, 0.6)
     t = (identity.normal(_WRINKLES, 1) * 0.4 + 0.5).clip(0.3, 0.7)
-    head += sample.uniform(-5 * PIXEL, 5 * PIXEL, _WRINKLES, 2)
-    tail += sample.uniform(-5 * PIXEL, 5 * PIXEL, _WRINKLES, 2)
-    s += sample.uniform(-0.1, 0.1, _WRINKLES, 1)
-    t += sample.uniform(-0.05, 0.05, _WRINKLES, 1)
+    moves = sample.within(_MOVES, _WRINKLES)
+    head, tail = head + moves[..., 0:2], tail + moves[..., 2:4]
+    s, t = s + moves[..., 4:5], t + moves[..., 5:6]
     return library(head).stack([head, control_point(head, tail, t, s), tail], 2)
 
 
-def sample_bezier_creases(ids: Array, samples: Array, seed: int) -> tuple[Array, Array, Array]:
-    """Return control points (B, 18, 3, 2), widths (B, 18) and which pictures are blurred (B,).
-
-    The curves are the distal, proximal and thenar creases, the bridge or fork, and the wrinkles.
-    """
-    keys = identity_keys(seed, "bezier creases", ids)
+def _sample(ids: Array, samples: Array, salt: int, *_: object) -> tuple[Array, Array, Array]:
+    keys = salted_keys(salt, ids)
     identity = Draws(keys, 1 + 7 * _PRINCIPALS + 6 * _WRINKLES)
     sample = Draws(sample_keys(keys, samples), 1 + _PRINCIPALS + 7 * _WRINKLES)
     kind = identity.below(len(_PRESENT.host))
@@ -76,3 +81,14 @@ def sample_bezier_creases(ids: Array, samples: Array, seed: int) -> tuple[Array,
     curves = [_principal_lines(identity, template), _wrinkles(identity, sample)]
     widths = sample.within(_WIDTHS) * _PRESENT[kind]
     return library(keys).concatenate(curves, 1), widths, sample.chance(0.8)
+
+
+def sample_bezier_creases(ids: Array, samples: Array, seed: int) -> tuple[Array, Array, Array]:
+    """Return control points (B, 18, 3, 2), widths (B, 18) and which pictures are blurred (B,).
+
+    The curves are the distal, proximal and thenar creases, the bridge or fork, and the wrinkles.
+    """
+    sample = native("sample_bezier_creases", _sample) if isinstance(ids, np.ndarray) else _sample
+    return sample(
+        ids, samples, stream_salt(seed, "bezier creases"), *_TABLES, torch.get_num_threads()
+    )

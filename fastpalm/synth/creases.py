@@ -14,7 +14,7 @@ from fastpalm.synth.strokes import Strokes, checked_side
 
 Family = Literal["bezier", "polynomial"]
 
-_MOST_ON_HOST = 256  # pictures: fewer take the host less time than launching the kernels would
+_FAMILIES = get_args(Family)
 _MOST_VARIANCE = 100
 
 
@@ -28,7 +28,7 @@ def crease_strokes(
     device: Device = "cpu",
 ) -> Strokes:
     """Return the geometry that `crease_patterns` draws."""
-    check_choice("family", family, get_args(Family))
+    check_choice("family", family, _FAMILIES)
     if not 0 <= variance <= _MOST_VARIANCE:
         raise ValueError(f"variance must be from 0 to {_MOST_VARIANCE}, got {variance!r}")
     pairs, device = checked_pairs(ids, samples), torch.device(device)
@@ -36,13 +36,12 @@ def crease_strokes(
         return polynomial_strokes(on_host(pairs[0]), on_host(pairs[1]), seed, variance, device)
     if variance != 1:
         raise ValueError(f"variance belongs to family='polynomial', got {variance!r} for 'bezier'")
-    there = any(isinstance(numbers, Tensor) for numbers in pairs)
-    if device.type == "cuda" and (there or len(pairs[0]) > _MOST_ON_HOST):
+    if device.type == "cuda" and any(isinstance(numbers, Tensor) for numbers in pairs):
         pairs = upload(pairs[0], device), upload(pairs[1], device)
     else:
         pairs = on_host(pairs[0]), on_host(pairs[1])
-    control, widths, blurred = (upload(a, device) for a in sample_bezier_creases(*pairs, seed))
-    return Strokes(control, widths, blurred=blurred)
+    control, widths, blurred = sample_bezier_creases(*pairs, seed)
+    return Strokes(upload(control, device), upload(widths, device), None, upload(blurred, device))
 
 
 def crease_patterns(

@@ -7,10 +7,11 @@ float32, so that an install without a compiler has the same identities.
 import itertools
 
 import numpy as np
+import torch
 
 from fastpalm.synth.arrays import Array
 from fastpalm.synth.batches import padded
-from fastpalm.synth.native import run_natively
+from fastpalm.synth.native import native
 from fastpalm.synth.randomness import levels, words
 from fastpalm.synth.trunks import MOST_NODES
 
@@ -98,8 +99,8 @@ def _wind(key: Array, nodes: Array, parents: Array, directions: Array) -> tuple[
     return np.concatenate(steps)[order], np.concatenate(owners)[order]
 
 
-def grow_reference(*arrays: Array) -> tuple[Array, Array]:
-    *trees, cotangents, directions = arrays
+def grow_reference(*arguments: Array) -> tuple[Array, Array]:
+    *trees, cotangents, directions, _threads = arguments
     rows = []
     for key, nodes, parents, fed, size, terminals, count in zip(*trees, strict=True):
         for fork, terminal in zip(itertools.count(size, 2), terminals[:count]):
@@ -129,5 +130,4 @@ def grow(
     Returns the steps of the winding vessels, (N, 3, S, 2), and the vessel of each, (N, S).
     """
     arrays = keys, nodes, parents, fed, sizes, terminals, counts, COTANGENTS, _DIRECTIONS
-    steps, vessels = run_natively("grow_trees", grow_reference, *arrays)
-    return steps, vessels
+    return native("grow_trees", grow_reference)(*arrays, torch.get_num_threads())

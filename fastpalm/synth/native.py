@@ -1,25 +1,24 @@
-"""Finds an inner loop in the C++ core, or says once why its slow reference runs."""
+"""Finds an inner loop in the C++ core, or says once why its slow twin in NumPy runs."""
 
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any
-
-import torch
+from types import ModuleType
+from typing import TypeVar
 
 from fastpalm.ops.cpu.loader import core
 
+_Result = TypeVar("_Result")
+
 
 @functools.cache
-def _find(name: str) -> Any:
+def _core() -> ModuleType | None:
     try:
-        return getattr(core(), name)
+        return core()
     except ImportError as error:
-        warnings.warn(f"fastpalm runs its slow reference of {name}: {error}", stacklevel=2)
+        warnings.warn(f"fastpalm samples patterns with its slow reference: {error}", stacklevel=2)
         return None
 
 
-def run_natively(name: str, reference: Callable[..., Any], *arrays: Any) -> Any:
-    """Run the core's function of this name on torch's threads, or else its twin in NumPy."""
-    native = _find(name)
-    return native(*arrays, torch.get_num_threads()) if native else reference(*arrays)
+def native(name: str, reference: Callable[..., _Result]) -> Callable[..., _Result]:
+    return getattr(_core(), name) if _core() else reference

@@ -3,13 +3,16 @@
 import functools
 import math
 
-import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fastpalm.ops.backends import obstacle
+from fastpalm.ops.cpu.loader import core
 from fastpalm.synth.arrays import Table
+
+_WIDEST_FUSED = 7  # pixels: the Triton kernel's work grows with the square of a blur's width
 
 
 @functools.cache
@@ -22,14 +25,12 @@ def _box(width: float) -> Table:
 
 
 def _in_place(ink: Tensor, blurred: Tensor, box: Table) -> Tensor:
-    taps, negated = box.host, -box.host
-    for plane, blur in zip(ink.numpy()[:, 0], blurred.tolist(), strict=True):
-        if blur:
-            cv2.sepFilter2D(
-                plane, -1, taps, negated, plane, delta=1, borderType=cv2.BORDER_REPLICATE
-            )
-        else:
-            np.subtract(1, plane, out=plane)
+    marks, taps = blurred.contiguous(), torch.from_numpy(box.host)
+    addresses, (images, _, height, width) = (
+        (ink.data_ptr(), marks.data_ptr(), taps.data_ptr()),
+        ink.shape,
+    )
+    core().on_paper(*addresses, len(box.host) // 2, images, height, width, torch.get_num_threads())
     return ink
 
 
@@ -43,9 +44,16 @@ def _differentiable(ink: Tensor, blurred: Tensor, box: Table) -> Tensor:
 
 def on_paper(ink: Tensor, blurred: Tensor | None, blur_width: float) -> Tensor:
     """Return 1 - ink, after a mean blur of the images that `blurred` marks. May overwrite `ink`."""
-    plain = not ink.requires_grad and ink.dtype == torch.float32
-    if blurred is None or blur_width <= 1 or not len(ink):
+    plain = ink.dtype == torch.float32 and ink.is_contiguous() and not ink.requires_grad
+    if blurred is None or blur_width <= 1 or not ink.numel():
         return torch.sub(1, ink, out=ink) if plain else 1 - ink
-    if plain and ink.device.type == "cpu":
+    if (blurred.shape, blurred.dtype, blurred.device) != (ink.shape[:1], torch.bool, ink.device):
+        found = f"{tuple(blurred.shape)} {blurred.dtype} on {blurred.device}"
+        raise ValueError(f"blurred must be ({len(ink)},) torch.bool on {ink.device}, got {found}")
+    if plain and obstacle("cpu", ink.device) is None:
         return _in_place(ink, blurred, _box(blur_width))
+    if plain and blur_width <= _WIDEST_FUSED and obstacle("triton", ink.device) is None:
+        from fastpalm.kernels.triton import paper
+
+        return paper.on_paper(ink, blurred, _box(blur_width).beside(ink))
     return _differentiable(ink, blurred, _box(blur_width))

@@ -24,7 +24,7 @@ FACTORS = np.zeros((3, 5, 5), np.float32)  # lower triangular; L L^T is the cova
 FACTORS[:, *np.tril_indices(5)] = [
     [1.201, 1.462, .877, .521, .709, .429, .049, .184, .262, .267, .002, .056, .068, .156, .168],
     [.185, .075, .159, -.109, .077, .131, -.033, -.030, .059, .100, .012, .012, -.016, .039, .126],
-    [.266, -.384, .174, .093, -.228, .113, .027, .068, -.085, .090, -.002, .003, -.001, -.006, .114],
+    [.266, -.384, .174, .093, -.228, .113, .027, .068, -.085, .09, -.002, .003, -.001, -.006, .114],
 ]  # fmt: skip
 # The x at which each is walked from and to.
 _END_MEANS = np.array([(-1, 0.22), (-1, 0.684), (1, -0.372)], np.float32)
@@ -52,7 +52,7 @@ def _wrinkles(identity: Draws, thenar: Array, ends: Array) -> tuple[Array, Array
     segments = identity.uniform(0, 1, 2, _WRINKLES, 1).repeat(2, 3)
     segments[:, 0, :, 1] += cos * right - sin * down
     segments[:, 1, :, 1] += sin * right + cos * down
-    count = _FEWEST_WRINKLES + identity.below(_WRINKLES - _FEWEST_WRINKLES + 1, 1)
+    count = identity.integer(_FEWEST_WRINKLES, _WRINKLES, 1)
     return segments, _WRINKLE_WIDTHS[identity.below(3, _WRINKLES)] * (np.arange(_WRINKLES) < count)
 
 

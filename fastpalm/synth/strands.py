@@ -1,10 +1,11 @@
 """Walks unsteadily along quartics, on [-1, 1]^2 with y up. csrc/strands.cpp is the fast twin."""
 
 import numpy as np
+import torch
 
 from fastpalm.synth.arrays import Array
 from fastpalm.synth.batches import padded
-from fastpalm.synth.native import run_natively
+from fastpalm.synth.native import native
 from fastpalm.synth.randomness import NORMAL, levels
 
 STRANDS = 4  # a crease
@@ -33,8 +34,8 @@ def _step(
     return x + (cos * ahead - sin * left) * length, y + (sin * ahead + cos * left) * length
 
 
-def walk_reference(*arrays: Array) -> tuple[Array, Array]:
-    keys, coefficients, ends, starts, widths, wrinkles, wrinkle_widths, normal = arrays
+def walk_reference(*arguments: Array) -> tuple[Array, Array]:
+    keys, coefficients, ends, starts, widths, wrinkles, wrinkle_widths, normal, _threads = arguments
     coefficients, ends = coefficients.repeat(STRANDS, 1), ends.repeat(STRANDS, 1)
     sense = np.where(ends[..., 0] < 0, 1, -1).astype(np.float32)
     turns = normal[levels(keys, _MOST_STEPS * 3 * STRANDS)] * 0.3
@@ -76,5 +77,4 @@ def walk_strands(
     rise = asides / np.sqrt(1 + slope * slope)
     starts = np.stack([x - slope * rise, y + rise], 1).reshape(len(keys), 2, 3 * STRANDS)
     arrays = keys, coefficients, ends, starts, widths, wrinkles, wrinkle_widths, NORMAL.host
-    segments, segment_widths = run_natively("walk_strands", walk_reference, *arrays)
-    return segments, segment_widths
+    return native("walk_strands", walk_reference)(*arrays, torch.get_num_threads())

@@ -25,7 +25,7 @@ _SKIN = Table(
         (4 / 7, 10 / 7),
     ]
 )
-_TERMINALS = Table([[(0, 70), (0, 70), (-10, 10)]] * trunks.MOST_TERMINALS)
+_TERMINALS = Table([(0, 70), (0, 70), (-10, 10)])
 _RADII = Table([0, *(0.27 / 2 * (1.5 + 0.08 * np.arange(1, trunks.MOST_NODES)))])  # by terminals
 
 
@@ -64,8 +64,8 @@ def vein_trees(ids: Integers, *, seed: int = 0, device: Device = "cpu") -> VeinT
     nodes, parents, fed = trunks.NODES[layouts], trunks.PARENTS[layouts], trunks.FED[layouts]
     jitter = trunks.JITTER[layouts]
     nodes[:, : trunks.MOST_TRUNK_NODES] += identity.uniform(-jitter, jitter, *jitter.shape[1:])
-    extra = identity.below(trunks.MOST_TERMINALS - trunks.FEWEST_TERMINALS + 1)
-    terminals, counts = identity.within(_TERMINALS), trunks.FEWEST_TERMINALS + extra
+    counts = identity.integer(trunks.FEWEST_TERMINALS, trunks.MOST_TERMINALS)
+    terminals = identity.within(_TERMINALS, trunks.MOST_TERMINALS)
     steps, vessels = grow(
         winding_keys, nodes, parents, fed, trunks.SIZES[layouts], terminals, counts
     )
