@@ -14,7 +14,7 @@ namespace {
 constexpr int kRows = kRegisters * 3 / 8;  // each takes two registers
 
 struct Term {
-  int32_t offset;
+  int32_t offset;  // in floats
   float weight;
 };
 
@@ -38,18 +38,21 @@ template <int kBit = kLanes / 2>
   if constexpr (kBit > 1) shift<kBit / 2>(low, high, lanes);
 }
 
-[[gnu::noinline]] void spread_rows(const Floats* masked, const Term* terms, List<Column> columns,
+[[gnu::noinline]] void spread_rows(const float* masked, const Term* terms, List<Column> columns,
                                    float* out, int64_t pitch) {
   const Term* term = terms;
+  int64_t offset = term->offset;
   for (const Column* column = columns.begin(); column != columns.end();) {
     Floats low[kRows], high[kRows];
     FASTPALM_UNROLL
     for (int i = 0; i < kRows; ++i) low[i] = high[i] = Floats{};
     do {
       for (const Term* end = terms + column->terms_end; term != end; ++term) {
-        const Floats* rows = opaque(masked + term->offset);
+        const float* rows = opaque(masked + offset);
+        offset = term[1].offset;  // a turn ahead, or the loads would wait for it
         FASTPALM_UNROLL
-        for (int i = 0; i < kRows; ++i) low[i] = fma(splat(term->weight), rows[i], low[i]);
+        for (int i = 0; i < kRows; ++i)
+          low[i] = fma(splat(term->weight), load(rows + i * kLanes), low[i]);
       }
       shift(low, high, column->shift);
     } while (!column++->last);
@@ -64,39 +67,42 @@ template <int kBit = kLanes / 2>
 
 void spread_by_vectors(Plane grad, Plane index, const Bank& bank, Rect sources, Span rows,
                        Plane out) {
-  const int reach = bank.reach, taps = bank.by_column.size;
-  const int height = (ceil_div(rows.size(), kRows) * kRows + 2 * reach) | 1;
-  const Scratch term_memory(sizeof(Term) * taps), column_memory(sizeof(Column) * taps);
+  const int reach = bank.reach, directions = bank.directions, taps = bank.by_column.size;
+  // The copies' spacing, modulo the cache's 4 KiB of sets, is near the golden ratio: few collide.
+  constexpr int kWay = 4096 / sizeof(Floats), kSpacing = kWay * 37 / 64;
+  const int filled = ceil_div(rows.size(), kRows) * kRows + 2 * reach;
+  const int height = filled + ((kSpacing - filled) & (kWay - 1));
+  const Scratch term_memory(sizeof(Term) * (taps + 1)), column_memory(sizeof(Column) * taps);
   Term* terms = term_memory.as<Term>();
   Column* columns = column_memory.as<Column>();
+  terms[taps] = {};
   int count = 0;
   for (int i = 0; i < taps; ++i) {
     const Tap& tap = bank.by_column[i];
-    terms[i] = {tap.direction * height + reach - tap.dy, tap.weight};
+    terms[i] = {(tap.direction * height + reach - tap.dy) * kLanes, tap.weight};
     const int left = tap.dx & -kLanes, next = i + 1 < taps ? bank.by_column[i + 1].dx : left - 1;
     if (next != tap.dx) columns[count++] = {i + 1, tap.dx - max(next, left), left, next < left};
   }
 
   const int top = rows.from - reach;
   const Scratch memory(sizeof(Floats) * bank.directions * height);
-  Floats* masked = memory.as<Floats>();
-  for (int k = 0; k < bank.directions; ++k) {
-    for (int y = 0; y < sources.y.from - top; ++y) masked[k * height + y] = Floats{};
-    for (int y = sources.y.to - top; y < height; ++y) masked[k * height + y] = Floats{};
+  float* masked = memory.as<float>();
+  const auto copy = [=](int k, int y) { return masked + (k * height + y - top) * kLanes; };
+  for (int k = 0; k < directions; ++k) {
+    for (int y = top; y < sources.y.from; ++y) store(copy(k, y), Floats{});
+    for (int y = sources.y.to; y < top + filled; ++y) store(copy(k, y), Floats{});
   }
   for (int x = sources.x.from; x < sources.x.to; x += kLanes) {
     const Ints inside = lanes_before(x, sources.x.to);
     for (int y = rows.from, ready = sources.y.from; y < rows.to; y += kRows) {
       for (; ready < min(y + kRows + reach, sources.y.to); ++ready) {
         const Floats pixels = inside ? load(grad.at(ready, x)) : 0;
-        const Floats directions = load(index.at(ready, x));
-        Floats* copy = masked + (ready - top);
+        const Floats chosen = load(index.at(ready, x));
         Floats number{};
-        for (int k = 0; k < bank.directions; ++k, number += 1) {
-          copy[k * height] = directions == number ? pixels : 0;
-        }
+        for (int k = 0; k < directions; ++k, number += 1)
+          store(copy(k, ready), chosen == number ? pixels : 0);
       }
-      spread_rows(masked + (y - rows.from), terms, {columns, count}, out.at(y, x), out.pitch);
+      spread_rows(copy(0, y - reach), terms, {columns, count}, out.at(y, x), out.pitch);
     }
   }
 }
@@ -115,9 +121,9 @@ void spread_by_pixels(Plane grad, Plane index, const Bank& bank, Rect sources, P
       const float value = *grad.at(y, x);
       const int32_t* line = offsets + direction * length;
       float* centre = out.at(y, x);
-      *centre += bank.weights[0] * value;
+
       for (int t = 1; t < bank.weights.size; ++t) {
-        const int64_t offset = line[2 * t];
+        const int64_t offset = line[2 * t - 1];
         const float share = bank.weights[t] * value;
         centre[offset] += share, centre[-offset] += share;
       }
@@ -145,10 +151,15 @@ Rect spread_room(Rect rect, const Bank& bank, Rect image) {
 
 void spread(Plane grad, Plane index, const Bank& bank, Rect rect, Rect image, Plane out) {
   const Rect sources = spread_sources(rect, bank, image), room = spread_room(rect, bank, image);
-  for (int y = room.y.from; y < room.y.to; ++y) {
-    for (int x = floor_to_line(room.x.from); x < room.x.to; x += kLanes) {
-      store(out.at(y, x), Floats{});
+  const float centre_weight = bank.weights[0];
+  for (int y = room.y.from; y < room.y.to; ++y) {  // every line has the centre tap
+    const int end = y >= sources.y.from && y < sources.y.to ? sources.x.to : sources.x.from;
+    int x = floor_to_line(room.x.from);
+    for (; x < sources.x.from; x += kLanes) store(out.at(y, x), Floats{});
+    for (; x < end; x += kLanes) {
+      store(out.at(y, x), lanes_before(x, end) ? centre_weight * load(grad.at(y, x)) : 0);
     }
+    for (; x < room.x.to; x += kLanes) store(out.at(y, x), Floats{});
   }
   vectors_pay(bank, image) ? spread_by_vectors(grad, index, bank, sources, rect.y, out)
                            : spread_by_pixels(grad, index, bank, sources, out);

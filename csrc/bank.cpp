@@ -16,7 +16,6 @@ BankStore::BankStore(const std::vector<Line>& lines, std::vector<float> weights,
     : weights_(std::move(weights)), blur_(std::move(blur)) {
   bank.directions = lines.size();
   for (int k = 0; k < bank.directions; ++k) {
-    by_direction_.push_back({0, 0, weights_.at(0), k});
     for (size_t t = 1; t < weights_.size(); ++t) {
       const auto [dy, dx] = lines[k].at(t - 1);
       by_direction_.push_back({dy, dx, weights_[t], k});
@@ -40,26 +39,22 @@ void BankStore::grow_tree(const std::vector<Line>& lines) {
   const auto start_of = [&](int k, int length) {
     return Line(lines[k].begin(), lines[k].begin() + length);
   };
-  std::vector<int> shared(lines.size());  // the most pairs that an earlier direction has too
   std::map<Line, int> slots{{{}, 0}};
   for (int k = 0; k < bank.directions; ++k) {
     const auto first = lines[k].begin();
+    int depth = 0;
     for (int earlier = 0; earlier < k; ++earlier) {
       const auto fork = std::mismatch(first, first + half, lines[earlier].begin()).first;
-      shared[k] = std::max(shared[k], int(fork - first));
+      depth = std::max(depth, int(fork - first));
     }
-    slots.emplace(start_of(k, shared[k]), slots.size());
+    branches_.push_back({slots.emplace(start_of(k, depth), slots.size()).first->second, depth});
   }
   for (int k = 0; k < bank.directions; ++k) {
-    branches_.push_back({slots.at(start_of(k, shared[k])), int(pairs_.size()), -1, -1});
-    for (int t = shared[k] + 1; t <= half; ++t) {
-      if (branches_.back().save >= 0) branches_.push_back({-1, 0, -1, -1});
-      pairs_.push_back({lines[k][t - 1].first, lines[k][t - 1].second, weights_[t], k});
-      branches_.back().pairs_end = pairs_.size();
-      const auto slot = slots.find(start_of(k, t));
-      if (slot != slots.end()) branches_.back().save = slot->second;
+    for (int t = branches_[k].depth; t < half; ++t) {
+      const auto fork = slots.find(start_of(k, t + 1));
+      pairs_.push_back(
+          {lines[k][t].first, lines[k][t].second, fork == slots.end() ? 0 : fork->second});
     }
-    branches_.back().direction = k;
   }
   bank.slots = slots.size();
 }

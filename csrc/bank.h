@@ -25,22 +25,25 @@ struct Tap {
 };
 
 // Neighbouring directions share their inner taps, so the bank is a tree rooted at the centre tap.
-// A branch adds pairs of mirrored taps to a partial sum, up to a fork or the end of a line.
+// Each direction is a branch: it resumes a partial sum that an earlier one saved in a slot.
 struct Branch {
-  int resume;     // the slot that holds the sum so far, or -1 to go on from the last branch
-  int pairs_end;  // its pairs follow the last branch's
-  int save;       // the slot that keeps the sum for later directions, or -1
-  int direction;  // the one that ends here, or -1
+  int slot, depth;  // the sum so far, and how many pairs it holds
+};
+
+// The taps at (dy, dx) and (-dy, -dx).
+struct Pair {
+  int dy, dx;
+  int save;  // the slot that keeps the sum after this pair, or 0
 };
 
 struct Bank {
   int directions, reach, blur_reach, slots;  // slot 0 holds the centre tap
   Padding padding;
   List<float> weights, blur;  // from the centre outward
-  List<Tap> pairs;            // one tap of each mirrored pair, in the order of the branches
   List<Branch> branches;
-  List<Tap> by_direction;  // every tap
-  List<Tap> by_column;     // every tap, rightmost first
+  List<Pair> pairs;        // those past its depth, of each branch in turn
+  List<Tap> by_direction;  // every tap but the centre
+  List<Tap> by_column;     // the same, rightmost first
 };
 
 // Owns the arrays of a Bank.
@@ -58,7 +61,8 @@ class BankStore {
   void grow_tree(const std::vector<Line>& lines);
 
   std::vector<float> weights_, blur_;
-  std::vector<Tap> pairs_, by_direction_, by_column_;
+  std::vector<Tap> by_direction_, by_column_;
+  std::vector<Pair> pairs_;
   std::vector<Branch> branches_;
 };
 

@@ -53,7 +53,8 @@ struct Plane {
 class Canvas {
  public:
   explicit Canvas(Rect rect, int planes = 1)
-      : top_(rect.y.from),
+      : planes(planes),
+        top_(rect.y.from),
         left_(floor_to_line(rect.x.from)),
         // Odd numbers of lines spread columns, and planes, over the cache's sets.
         pitch_((ceil_to_line(rect.x.to) - left_) | kLine),
@@ -64,6 +65,8 @@ class Canvas {
     return {memory_.as<float>() + plane * size_, top_, left_, pitch_};
   }
   int64_t plane_size() const { return size_; }
+
+  const int planes;
 
  private:
   int top_, left_;
@@ -91,7 +94,8 @@ Rect with_folding(Rect rect, int reach, Rect image);
 void blur(Plane from, const Bank&, Rect rect, bool less_itself, Plane to);
 enum class Choice { largest, largest_and_index, at_index };
 // Chooses among the responses to sign * x. `rect` starts on a cache line.
-void respond(Plane x, const Bank&, float sign, Rect rect, Choice, Plane out, Plane index);
+void respond(const Canvas& x, const Bank&, float sign, Rect rect, Choice, const Canvas& out,
+             const Canvas& index);
 
 // adjoint.simd.cpp
 // The pixels whose lines may reach `rect`, and the room that `spread` needs to write them.

@@ -5,7 +5,7 @@
 // FASTPALM_DECLARE(void name(int)), and other files call FASTPALM_DISPATCH(name)(1).
 //
 // The linker merges inline functions across files, so a SIMD file must leave none of the standard
-// library's out of line, nor have globals that need constructing. A test checks both.
+// library's out of line, nor have globals that need constructing. tests/csrc/test_build.py checks.
 #pragma once
 
 #include <string>

@@ -5,8 +5,10 @@
 namespace fastpalm::FASTPALM_ISA {
 namespace {
 
+constexpr int kPixelCost = 32;  // of reading, finishing and writing, in taps
+
 Tiling tiling_for(const Image& like, const Bank& bank, int threads, int most_planes = kLine) {
-  return {like, bank.reach, bank.by_direction.size, threads, most_planes};
+  return {like, bank.reach, bank.by_direction.size + kPixelCost, threads, most_planes};
 }
 
 // Calls visit(y, x) for each vector of a rect that starts on a cache line.
@@ -32,16 +34,18 @@ class Window {
 
   Plane operator[](int plane) const { return pixels_[plane]; }
 
-  void filter(int plane, float sign, Choice choice, Plane out, Plane index) const {
-    const auto filter_lines = [&](Plane x) {
-      pad(x, lined_, image_, bank_.padding);
+  void filter(float sign, Choice choice, const Canvas& out, const Canvas& index) const {
+    const auto filter_lines = [&](const Canvas& x) {
+      for (int c = 0; c < x.planes; ++c) pad(x[c], lined_, image_, bank_.padding);
       respond(x, bank_, sign, tile_, choice, out, index);
     };
-    if (!bank_.blur.size) return filter_lines(pixels_[plane]);
-    const Canvas detail(lined_);
-    pad(pixels_[plane], blurred_, image_, bank_.padding);
-    blur(pixels_[plane], bank_, lined_.within(image_), true, detail[0]);
-    filter_lines(detail[0]);
+    if (!bank_.blur.size) return filter_lines(pixels_);
+    const Canvas detail(lined_, pixels_.planes);
+    for (int c = 0; c < detail.planes; ++c) {
+      pad(pixels_[c], blurred_, image_, bank_.padding);
+      blur(pixels_[c], bank_, lined_.within(image_), true, detail[c]);
+    }
+    filter_lines(detail);
   }
 
  private:
@@ -123,11 +127,9 @@ void filter_largest(const Tiling& tiling, const Image& x, const Bank& bank, floa
   tiling.for_each([&](Group group, Rect tile) {
     const Canvas best(tile, group.planes), directions(tile, index.data ? group.planes : 0);
     const Window window(x, group, tile, bank);
-    for (int c = 0; c < group.planes; ++c) {
-      index.data ? window.filter(c, sign, Choice::largest_and_index, best[c], directions[c])
-                 : window.filter(c, sign, Choice::largest, best[c], best[c]);
-      finish(group, c, tile, window[c], best[c]);
-    }
+    index.data ? window.filter(sign, Choice::largest_and_index, best, directions)
+               : window.filter(sign, Choice::largest, best, best);
+    for (int c = 0; c < group.planes; ++c) finish(group, c, tile, window[c], best[c]);
     write(best, tile, out, group);
     if (index.data) write(directions, tile, index, group);
   });
@@ -139,7 +141,8 @@ template <class Score>
 void write_masks(const Tiling& tiling, int keep, const Image& out, float* thresholds,
                  const Score& score) {
   // A threshold needs its whole plane: threads take whole planes, or share each in turn.
-  const bool share = tiling.tiles > 1 && !tiling.keeps_threads_busy(tiling.groups);
+  const bool share =
+      tiling.groups * tiling.turns(tiling.tiles) < tiling.turns(tiling.groups) * tiling.tiles;
   const int sharing = share ? tiling.threads : 1;
   parallel_for(tiling.groups, share ? 1 : tiling.threads, [&](int64_t number) {
     const Group group = tiling.group(number);
@@ -200,9 +203,7 @@ void filter_at(const Image& x, const Image& index, const Bank& bank, const Image
     const Canvas chosen(tile, group.planes), directions(tile, group.planes);
     const Window window(x, group, tile, bank);
     read(index, group, tile, directions);
-    for (int c = 0; c < group.planes; ++c) {
-      window.filter(c, 1, Choice::at_index, chosen[c], directions[c]);
-    }
+    window.filter(1, Choice::at_index, chosen, directions);
     write(chosen, tile, out, group);
   });
 }
@@ -267,8 +268,7 @@ void enhance_backward(const Image& grad, const Image& x, const float* scale, con
 }
 
 void binarize(const Image& x, int keep, const Image& out, float* threshold, int threads) {
-  constexpr int kLikeTaps = 32;
-  const Tiling tiling(out, 0, kLikeTaps, threads, most_mask_planes(x));
+  const Tiling tiling(out, 0, kPixelCost, threads, most_mask_planes(x));
   write_masks(tiling, keep, out, threshold,
               [&](Group group, Rect tile, const Canvas& scores, float* floors) {
                 read(x, group, tile, scores);
@@ -283,8 +283,8 @@ void pcem(const Image& x, const Bank& bank, int keep, float round_off, const Ima
                 const Window window(x, group, tile, bank);
                 for (int c = 0; c < group.planes; ++c) {
                   floors[c] = round_off * largest_size(window[c], tile);
-                  window.filter(c, 1, Choice::largest, scores[c], scores[c]);
                 }
+                window.filter(1, Choice::largest, scores, scores);
               });
 }
 

@@ -13,11 +13,31 @@ constexpr int kSums = kRegisters / 2;  // vectors summed at once
 constexpr int kRows = 4;               // that take a direction in turn, while its taps are cached
 constexpr int kStrip = kLine;          // a strip's width
 constexpr int kTallestStrip = 64;
+constexpr int kLongestRun = kRegisters / 8;
 
-struct Pair {
+// A run of pairs that lie a vector apart. One word, since every scalar load delays the vectors'.
+struct Step {
   int32_t offset;
-  float weight;
+  uint16_t run, save;
 };
+
+// `add_pair` for kRun pairs that lie a vector apart, and so share all but a few loads.
+template <int kRun, int kCount>
+[[gnu::always_inline]] inline void add_run(Floats (&sums)[kCount], const float* centre,
+                                           int64_t offset, const float* weights) {
+  const float *right = opaque(centre + offset), *left = opaque(centre - offset);
+  Floats ahead[kCount + kRun - 1], behind[kCount + kRun - 1];
+  FASTPALM_UNROLL
+  for (int last = 0; last < kCount + kRun - 1; ++last) {
+    ahead[last] = in_register(load(right + last * kLanes));
+    behind[last] = in_register(load(left + (last + 1 - kRun) * kLanes));
+    FASTPALM_UNROLL
+    for (int t = 0; t < kRun; ++t) {
+      const int i = last + 1 - kRun;
+      if (i >= 0) sums[i] = fma(splat(weights[t]), ahead[i + t] + behind[last - t], sums[i]);
+    }
+  }
+}
 
 // Rows of vectors: those of a plane, or of strips side by side.
 struct Rows {
@@ -26,57 +46,77 @@ struct Rows {
   float* operator[](int row) const { return first + row * step; }
 };
 
+template <int kRun = 1, int kCount>
+[[gnu::always_inline]] inline void add_step(Floats (&sums)[kCount], const float* centre, Step step,
+                                            const float* weights) {
+  if constexpr (kRun < kLongestRun) {
+    if (step.run > kRun) return add_step<kRun + 1>(sums, centre, step, weights);
+  }
+  kRun == 1 ? add_pair(sums, centre, step.offset, *weights)
+            : add_run<kRun>(sums, centre, step.offset, weights);
+}
+
+// A bank, for pixels that lie `down` and `right` floats apart.
 class Responder {
  public:
   Responder(const Bank& bank, float sign, Choice choice, int64_t down, int right)
       : bank_(bank),
-        centre_weight_(sign * bank.weights[0]),
         choice_(choice),
-        pairs_(sizeof(Pair) * bank.pairs.size),
+        weights_(sizeof(float) * bank.weights.size),
+        steps_(sizeof(Step) * (bank.pairs.size + 1)),
         slots_(sizeof(Floats) * bank.slots * kRows * kSums) {
-    Pair* pair = pairs_.as<Pair>();
-    for (const Tap& tap : bank.pairs) {
-      *pair++ = {int32_t(tap.dy * down + tap.dx * right), sign * tap.weight};
+    for (int t = 0; t < bank.weights.size; ++t) weights_.as<float>()[t] = sign * bank.weights[t];
+    Step* next = steps_.as<Step>();
+    const Pair* pair = bank.pairs.begin();
+    for (const Branch& branch : bank.branches) {
+      for (int t = branch.depth + 1; t < bank.weights.size; ++t, ++pair) {
+        const int32_t offset = pair->dy * down + pair->dx * right;
+        const bool open = t > branch.depth + 1 && next[-1].run < kLongestRun && !next[-1].save;
+        if (!open || offset != next[-1].offset + next[-1].run * kLanes) *next++ = {offset, 0, 0};
+        next[-1].run += 1, next[-1].save = pair->save;
+      }
     }
+    *next = {};
   }
 
   // Takes kCount vectors of each of at most kRows rows.
   template <int kCount>
   [[gnu::noinline]] void run(Rows x, int rows, Rows out, Rows index) const {
-    const auto slot = [slots = slots_.as<Floats>(), rows](int number, int row) {
-      return opaque(slots + (number * rows + row) * kCount);
+    const float *weights = weights_.as<float>(), *weights_end = weights + bank_.weights.size;
+    const auto slot = [slots = slots_.as<Floats>()](int number, int row) {
+      return opaque(slots + (number * kRows + row) * kCount);
     };
     for (int row = 0; row < rows; ++row) {
+      Floats* root = slot(0, row);
       FASTPALM_UNROLL
       for (int i = 0; i < kCount; ++i) {
         const Floats centre = load(x[row] + i * kLanes);
-        slot(0, row)[i] = fma(splat(centre_weight_), centre, centre - centre);  // NaN if infinite
+        root[i] = fma(splat(weights[0]), centre, centre - centre);  // NaN if infinite
       }
     }
-    const Pair* pairs = pairs_.as<Pair>();
-    const Pair* first_pair = pairs;
-    for (const Branch *first = bank_.branches.begin(), *branch; first != bank_.branches.end();
-         first_pair = pairs + branch->pairs_end, first = branch + 1) {
-      int row = 0;
-      do {
+    const Step* next = steps_.as<Step>();
+    for (int direction = 0; direction < bank_.directions; ++direction) {
+      const Branch branch = bank_.branches[direction];
+      const Step* first = next;
+      for (int row = 0; row < rows; ++row) {
         Floats sums[kCount];
-        const Floats* resumed = slot(first->resume, row);
+        const Floats* resumed = slot(branch.slot, row);
         FASTPALM_UNROLL
         for (int i = 0; i < kCount; ++i) sums[i] = resumed[i];
-        const Pair* pair = first_pair;
-        for (branch = first;; ++branch) {
-          for (const Pair* end = pairs + branch->pairs_end; pair != end; ++pair) {
-            add_pair(sums, x[row], pair->offset, pair->weight);
-          }
-          if (branch->save >= 0) {
-            Floats* saved = slot(branch->save, row);
-            FASTPALM_UNROLL
-            for (int i = 0; i < kCount; ++i) saved[i] = sums[i];
-          }
-          if (branch->direction >= 0) break;
+        const float* centre = opaque(x[row]);
+        uint64_t word = load<uint64_t>(next = first);
+        for (const float* weight = weights + branch.depth + 1; weight != weights_end;) {
+          const Step step = load<Step>(&word);
+          word = opaque(load<uint64_t>(++next));  // a turn ahead, or the loads would wait for it
+          add_step(sums, centre, step, weight);
+          weight += step.run;
+          if (!step.save) continue;
+          Floats* saved = slot(step.save, row);
+          FASTPALM_UNROLL
+          for (int i = 0; i < kCount; ++i) saved[i] = sums[i];
         }
-        choose(sums, branch->direction, opaque(out[row]), opaque(index[row]));
-      } while (++row < rows);
+        choose(sums, direction, opaque(out[row]), opaque(index[row]));
+      }
     }
   }
 
@@ -109,19 +149,21 @@ class Responder {
   }
 
   const Bank& bank_;
-  float centre_weight_;
+
   Choice choice_;
-  Scratch pairs_, slots_;
+  Scratch weights_, steps_, slots_;
 };
 
-void respond_in_place(Plane x, const Bank& bank, float sign, Rect rect, Choice choice, Plane out,
-                      Plane index) {
-  const Responder responder(bank, sign, choice, x.pitch, 1);
-  for (int y = rect.y.from; y < rect.y.to; y += kRows) {
-    in_runs<kSums>(rect.x.from, rect.x.to, [&](auto count, int left) {
-      const auto rows = [&](Plane plane) { return Rows{plane.at(y, left), plane.pitch}; };
-      responder.run<count>(rows(x), min(kRows, rect.y.to - y), rows(out), rows(index));
-    });
+void respond_in_place(const Canvas& x, const Bank& bank, float sign, Rect rect, Choice choice,
+                      const Canvas& out, const Canvas& index) {
+  const Responder responder(bank, sign, choice, x[0].pitch, 1);
+  for (int c = 0; c < x.planes; ++c) {
+    for (int y = rect.y.from; y < rect.y.to; y += kRows) {
+      in_runs<kSums>(rect.x.from, rect.x.to, [&](auto count, int left) {
+        const auto rows = [&](Plane plane) { return Rows{plane.at(y, left), plane.pitch}; };
+        responder.run<count>(rows(x[c]), min(kRows, rect.y.to - y), rows(out[c]), rows(index[c]));
+      });
+    }
   }
 }
 
@@ -134,7 +176,8 @@ struct Strips {
     for (int done = 0; done < columns; done += kLanes) {
       Floats block[kLanes];
       FASTPALM_UNROLL
-      for (int i = 0; i < kLanes; ++i) block[i] = load(corners[i] + (y * pitch + x + done));
+      for (int i = 0; i < kLanes; ++i)
+        block[i] = in_register(load(corners[i] + (y * pitch + x + done)));
       transpose(block);
       FASTPALM_UNROLL
       for (int i = 0; i < kLanes; ++i) store(to + (done + i) * kLanes, block[i]);
@@ -155,10 +198,10 @@ struct Strips {
 
 int padded_strip(const Bank& bank) { return ceil_div(kStrip + 2 * bank.reach, kLanes) * kLanes; }
 
-void respond_in_strips(Plane x, const Bank& bank, float sign, Rect rect, Choice choice, Plane out,
-                       Plane index, int height) {
+void respond_in_strips(const Canvas& x, const Bank& bank, float sign, Rect rect, Choice choice,
+                       const Canvas& out, const Canvas& index, int height) {
   const int reach = bank.reach, across = ceil_div(rect.x.size(), kStrip);
-  const int count = across * ceil_div(rect.y.size(), height);
+  const int each = across * ceil_div(rect.y.size(), height), count = each * x.planes;
   const int64_t pitch = (padded_strip(bank) + 1) * kLanes;
   const Scratch memory(sizeof(float) * pitch * (height + 2 * reach));
   const Rows padded{memory.as<float>() + reach * pitch, pitch};
@@ -166,12 +209,12 @@ void respond_in_strips(Plane x, const Bank& bank, float sign, Rect rect, Choice 
   // Rows a dilation apart share their taps.
   const int apart = max(reach / max(bank.weights.size - 1, 1), 1);
   for (int first = 0; first < count; first += kLanes) {
-    const auto strips_of = [&](Plane plane) {
-      Strips strips{{}, plane.pitch};
+    const auto strips_of = [&](const Canvas& canvas) {
+      Strips strips{{}, canvas[0].pitch};
       for (int lane = 0; lane < kLanes; ++lane) {
         const int strip = min(first + lane, count - 1);
-        const int top = min(rect.y.from + strip / across * height, rect.y.to - height);
-        strips.corners[lane] = plane.at(top, rect.x.from + strip % across * kStrip);
+        const int top = min(rect.y.from + strip % each / across * height, rect.y.to - height);
+        strips.corners[lane] = canvas[strip / each].at(top, rect.x.from + strip % across * kStrip);
       }
       return strips;
     };
@@ -200,11 +243,12 @@ void respond_in_strips(Plane x, const Bank& bank, float sign, Rect rect, Choice 
 }
 
 // The height of the strips that take the fewest cycles, or 0 where none beat the plane as it is.
-int best_strip_height(const Bank& bank, Rect rect) {
-  constexpr float kAlignedPair = 1.3f, kTransposedVector = 3;
+int best_strip_height(const Bank& bank, Rect rect, int planes) {
+  constexpr float kAlignedPair = 1.3f, kLonePair = 5, kTransposedVector = 3;
   constexpr float kUnalignedPair = kAlignedPair + (kLanes - 1.f) / kLine;
-  const int rows = rect.y.size(), across = ceil_div(rect.x.size(), kStrip);
-  float least = kUnalignedPair * bank.pairs.size * rows * ceil_div(rect.x.size(), kLanes);
+  const int rows = rect.y.size(), across = planes * ceil_div(rect.x.size(), kStrip);
+  const int vectors = ceil_div(rect.x.size(), kLanes);
+  float least = max(kUnalignedPair * vectors, kLonePair) * bank.pairs.size * rows * planes;
   int best = 0;
   if (bank.reach > kTallestStrip) return best;  // the strips' padding would outgrow the cache
   for (int height = 1; height <= min(rows, kTallestStrip); ++height) {
@@ -227,9 +271,9 @@ template <int kCount>
 
 }  // namespace
 
-void respond(Plane x, const Bank& bank, float sign, Rect rect, Choice choice, Plane out,
-             Plane index) {
-  const int height = best_strip_height(bank, rect);
+void respond(const Canvas& x, const Bank& bank, float sign, Rect rect, Choice choice,
+             const Canvas& out, const Canvas& index) {
+  const int height = best_strip_height(bank, rect, x.planes);
   height ? respond_in_strips(x, bank, sign, rect, choice, out, index, height)
          : respond_in_place(x, bank, sign, rect, choice, out, index);
 }

@@ -49,11 +49,20 @@ template <int kBlock = kLanes / 2>
   if constexpr (kBlock > 1) transpose<kBlock / 2>(rows);
 }
 
-// Hides where a pointer came from. Left alone, GCC keeps an address for each unrolled load.
+// Hides where a pointer or a word came from. Left alone, GCC keeps an address for each unrolled
+// load, and reads a word field by field.
 template <class T>
-inline T* opaque(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
+inline T opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+// Keeps a loaded vector from being loaded again at each use.
+inline Floats in_register(Floats v) {
+#ifdef __x86_64__
+  asm("" : "+v"(v));
+#endif
+  return v;
 }
 
 // Covers [from, to) by calls of run(count, x) for `count` vectors from x on, `count` being a

@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
@@ -124,6 +125,14 @@ Scratch::Scratch(size_t bytes) {
     operator delete(data_, kCacheLine);
   }
   data_ = operator new(bytes, kCacheLine), capacity_ = bytes;
+#ifdef MADV_HUGEPAGE
+  // Huge pages take far fewer faults to map.
+  constexpr size_t kHugePage = size_t{2} << 20;
+  const size_t skipped = -reinterpret_cast<uintptr_t>(data_) % kHugePage;
+  if (bytes >= skipped + kHugePage) {
+    madvise(as<char>() + skipped, (bytes - skipped) & -kHugePage, MADV_HUGEPAGE);
+  }
+#endif
 }
 
 Scratch::~Scratch() {

@@ -13,15 +13,16 @@ class Tiling {
   static constexpr int kCellRows = 16;
 
   // `taps` is the work for each pixel. Groups are at most `most_planes` wide.
-  Tiling(const Image& like, int reach, int taps, int threads, int most_planes = kLine)
+  Tiling(const Image& like, int reach, int taps, int most_threads, int most_planes = kLine)
       : image(bounds(like)), channels_(like.channels) {
-    constexpr int kSide = 256, kFewestRows = 32;
-    constexpr double kTapsWorthSharing = 1e6;
+    constexpr int kSide = 256, kFewestRows = 32, kGroupPixels = 1 << 14;
+    constexpr double kTapsWorthSharing = 4e6;
     const double pixels = double(like.batch) * like.channels * like.height * like.width;
-    this->threads = pixels * taps < kTapsWorthSharing ? 1 : threads;
-    // Channels that share cache lines travel together.
+    threads = pixels * taps < kTapsWorthSharing ? 1 : most_threads;
+    // Channels travel together where they share cache lines, or are too small to fill the lanes.
     const bool channels_last = like.channel_stride < like.column_stride;
-    planes_ = channels_last ? min<int64_t>(channels_, most_planes) : 1;
+    const int together = channels_last ? kLine : max(kGroupPixels / (like.height * like.width), 1);
+    planes_ = min<int64_t>(channels_, min(together, most_planes));
     groups = like.batch * ceil_div<int64_t>(channels_, planes_);
 
     const int side = max(kSide, 4 * reach), fewest_rows = max(kFewestRows, 2 * reach);
@@ -31,17 +32,16 @@ class Tiling {
       rows_ = ceil_div(ceil_div(like.height, bands), kCellRows) * kCellRows;
       tiles = across * ceil_div(like.height, rows_);
     };
-    int bands = ceil_div(like.height,
-                         max(side * side / (columns_ * ceil_div(planes_, 3)), 2 * fewest_rows));
-    for (cut(bands);
-         !keeps_threads_busy(groups * tiles) && like.height / (bands + 1) >= fewest_rows;) {
-      cut(++bands);
-    }
+    const int pixels_at_most = side * side / (channels_last ? ceil_div(planes_, 3) : 1);
+    int bands = ceil_div(like.height, max(pixels_at_most / columns_, 2 * fewest_rows));
+    const auto threads_idle = [&] {
+      return 8 * groups * tiles < 7 * turns(groups * tiles) * threads;
+    };
+    cut(bands);
+    while (threads_idle() && like.height / (bands + 1) >= fewest_rows) cut(++bands);
   }
 
-  bool keeps_threads_busy(int64_t tasks) const {
-    return 8 * tasks >= 7 * ceil_div<int64_t>(tasks, threads) * threads;
-  }
+  int64_t turns(int64_t tasks) const { return ceil_div<int64_t>(tasks, threads); }
 
   Group group(int64_t number) const {
     const int64_t each = ceil_div<int64_t>(channels_, planes_), channel = number % each * planes_;

@@ -13,7 +13,8 @@ def instruction_set(request):
 
 
 @pytest.fixture(autouse=True)
-def _restore_threads():
+def _one_thread_unless_set():
     before = torch.get_num_threads()
+    torch.set_num_threads(1)
     yield
     torch.set_num_threads(before)

@@ -1,13 +1,32 @@
 """Runs every line kernel of a backend on one set of inputs."""
 
+import numpy as np
 import torch
 
 from fastpalm.kernels.bank import line_filter
 from fastpalm.ops.outputs import image_like
 
+
+def plain(size, directions, dilation, padding="replicate"):
+    return line_filter(size, directions, dilation, padding, "gaussian", "none")
+
+
 PAPER = line_filter(31, 12, 1, "replicate", "gaussian", "mean")
 LABELS = line_filter(31, 6, 1, "symmetric", "gaussian", "gaussian")
-LFEB = line_filter(13, 12, 2, "replicate", "gaussian", "none")
+LFEB = plain(13, 12, 2)
+
+CASES = {
+    "one pixel": ((2, 2, 1, 1), PAPER),
+    "one row": ((1, 1, 1, 530), LABELS),
+    "one column": ((1, 1, 530, 1), LFEB),
+    "four tiles with a blur": ((1, 1, 420, 259), PAPER),
+    "four tiles with means": ((1, 1, 420, 270), LFEB),
+    "mirrored tiles": ((1, 1, 420, 259), line_filter(7, 4, 3, "reflect", "constant", "mean")),
+    "many directions": ((1, 1, 40, 300), plain(7, 256, 1, "symmetric")),
+    "a long kernel": ((1, 1, 90, 50), plain(255, 3, 1, "reflect")),
+    "a wide dilation": ((1, 1, 150, 330), plain(5, 4, 37, "zeros")),
+    "many channels": ((1, 35, 19, 21), LFEB),
+}
 
 LAYOUTS = {
     "contiguous": lambda x: x.contiguous(),
@@ -25,8 +44,8 @@ def inputs(shape, bank, dtype=torch.float32):
     return x, grad, index
 
 
-def run_all(backend, bank, x, grad, index, keep=None):
-    keep = keep or -(-x[0, 0].numel() // 10)
+def run_all(backend, bank, x, grad, index):
+    keep = -(-x[0, 0].numel() // 10)
     results = {}
 
     def image(name, dtype=None):
@@ -51,6 +70,4 @@ def run_all(backend, bank, x, grad, index, keep=None):
 
 def assert_identical(found, expected):
     for name in expected:
-        torch.testing.assert_close(
-            found[name], expected[name], rtol=0, atol=0, msg=lambda text, n=name: f"{n}: {text}"
-        )
+        assert np.array_equal(found[name].float(), expected[name].float()), name

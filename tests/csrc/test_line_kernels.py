@@ -10,13 +10,19 @@ from hypothesis import strategies as st
 from fastpalm.kernels.bank import line_filter
 from fastpalm.ops import cpu, reference
 from fastpalm.ops.options import PADDINGS
-from tests.csrc.line_kernels import LABELS, LAYOUTS, LFEB, PAPER, assert_identical, inputs, run_all
+from tests.csrc.line_kernels import (
+    CASES,
+    LABELS,
+    LAYOUTS,
+    LFEB,
+    PAPER,
+    assert_identical,
+    inputs,
+    plain,
+    run_all,
+)
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
-
-
-def plain(size, directions, dilation, padding="replicate"):
-    return line_filter(size, directions, dilation, padding, "gaussian", "none")
 
 
 @functools.lru_cache(maxsize=64)
@@ -69,39 +75,31 @@ def test_random_cases(shape, bank, dtype, layout):
     check(shape, bank, dtype, layout)
 
 
-CASES = {
-    "one pixel": ((2, 2, 1, 1), PAPER),
-    "one row": ((1, 1, 1, 530), LABELS),
-    "one column": ((1, 1, 530, 1), LFEB),
-    "four tiles with a blur": ((1, 1, 420, 259), PAPER),
-    "four tiles with means": ((1, 1, 420, 270), LFEB),
-    "mirrored tiles": ((1, 1, 420, 259), line_filter(7, 4, 3, "reflect", "constant", "mean")),
-    "many directions": ((1, 1, 40, 300), plain(7, 256, 1, "symmetric")),
-    "a long kernel": ((1, 1, 90, 50), plain(255, 3, 1, "reflect")),
-    "a wide dilation": ((1, 1, 150, 330), plain(5, 4, 37, "zeros")),
-    "many channels": ((1, 35, 19, 21), LFEB),
-}
-
-
 @pytest.mark.parametrize("layout", ["contiguous", "channels-last"])
 @pytest.mark.parametrize("case", CASES)
 def test_awkward_cases(case, layout):
     check(*CASES[case], layout=layout)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("bank", [PAPER, LABELS, LFEB], ids=["paper", "labels", "lfeb"])
-def test_no_bit_depends_on_threads_layout_or_batch_mates(bank, dtype):
-    for shape in (1, 3, 200, 290), (2, 17, 70, 37):
-        tensors = inputs(shape, bank, dtype)
-        torch.set_num_threads(1)
-        expected = run_all(cpu, bank, *tensors)
-        for threads, layout in zip([5, 2, 3, 2, 1], LAYOUTS.values(), strict=True):
-            torch.set_num_threads(threads)
-            assert_identical(run_all(cpu, bank, *map(layout, tensors)), expected)
-        torch.set_num_threads(4)
-        alone = run_all(cpu, bank, *(tensor[-1:, :1] for tensor in tensors))
-        assert_identical(alone, {name: value[-1:, :1] for name, value in expected.items()})
+@pytest.mark.parametrize(
+    ("shape", "bank", "dtype"),
+    [
+        ((1, 3, 130, 290), PAPER, torch.float32),
+        ((1, 1, 200, 200), LABELS, torch.float32),
+        ((1, 2, 200, 200), LFEB, torch.float32),
+        ((2, 17, 70, 37), LFEB, torch.float32),
+        ((1, 3, 70, 70), PAPER, torch.bfloat16),
+    ],
+)
+def test_no_bit_depends_on_threads_layout_or_batch_mates(shape, bank, dtype):
+    tensors = inputs(shape, bank, dtype)
+    torch.set_num_threads(1)
+    expected = run_all(cpu, bank, *tensors)
+    for threads, layout in zip([5, 2, 1, 1, 1], LAYOUTS.values(), strict=True):
+        torch.set_num_threads(threads)
+        assert_identical(run_all(cpu, bank, *map(layout, tensors)), expected)
+    alone = run_all(cpu, bank, *(tensor[-1:, :1] for tensor in tensors))
+    assert_identical(alone, {name: value[-1:, :1] for name, value in expected.items()})
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -1,12 +1,5 @@
 """The CPU backend: thin calls into the C++ core."""
 
-from fastpalm.ops.cpu.loader import (
-    instruction_set,
-    instruction_sets,
-    obstacle,
-    use_instruction_set,
-)
-from fastpalm.ops.cpu.strokes import draw, draw_backward
 from fastpalm.ops.cpu.lines import (
     binarize,
     enhance,
@@ -16,6 +9,13 @@ from fastpalm.ops.cpu.lines import (
     filter_max,
     pcem,
 )
+from fastpalm.ops.cpu.loader import (
+    instruction_set,
+    instruction_sets,
+    obstacle,
+    use_instruction_set,
+)
+from fastpalm.ops.cpu.strokes import draw, draw_backward
 
 __all__ = [
     "binarize",
