@@ -236,11 +236,11 @@ void paint_curves(const Strokes& strokes, const Canvas canvas) {
 }
 
 float sum(Floats v) {
-  float lanes[kLanes];
-  store(lanes, v);
-  for (int half = kLanes / 2; half; half /= 2)
-    for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
-  return lanes[0];
+  using Four = float __attribute__((vector_size(16)));
+  Four parts[kLanes / 4];
+  store(parts, v);
+  for (int part = 1; part < kLanes / 4; ++part) parts[0] += parts[part];
+  return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
 }
 
 // Goes over the painted canvas again. The first piece to meet its own ink in a pixel takes that

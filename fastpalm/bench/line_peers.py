@@ -61,7 +61,7 @@ def in_cache(work: Filter, x: Tensor) -> Tensor:
     if x.device.type != "cpu":
         return work(x)
     at_once = max(torch.get_num_threads() * _CACHED_PIXELS // x[0].numel(), 1)
-    return torch.cat([work(part) for part in x.split(at_once)])
+    return torch.cat([work(part) for part in torch.split(x, at_once)])
 
 
 def _planes(x: Tensor) -> Tensor:
@@ -81,7 +81,7 @@ def _fastest_blur(x: Tensor) -> Tensor:
     if x.device.type != "cpu":
         return _pooled_blur(x)
     if x.requires_grad:
-        summed: Tensor = _BoxSum.apply(pad(x, BLUR // 2))  # type: ignore[no-untyped-call]
+        summed: Tensor = _BoxSum.apply(pad(x, BLUR // 2))
         return summed / BLUR**2
     box = functools.partial(cv2.blur, ksize=(BLUR, BLUR), borderType=cv2.BORDER_REPLICATE)
     return _opencv_planes(box, x)

@@ -35,9 +35,16 @@ _ONE_KERNEL: Any = {
 }
 
 
-def _unpad(grad: Tensor, like: Tensor, reach: int) -> Tensor:
-    folded: Tensor = torch.ops.aten.replication_pad2d_backward(grad, like, [reach] * 4)
-    return folded
+def _unpad(grad: Tensor, reach: int) -> Tensor:
+    """The transpose of `pad`, in steps that fuse and that keep the layout."""
+    grad = stored(grad)
+    for dim in (2, 3):
+        size = grad.shape[dim] - 2 * reach
+        before, inner, after = torch.split(grad, [reach, size, reach], dim)
+        position = torch.arange(size, device=grad.device).view(-1, *[1] * (3 - dim))
+        grad = inner.addcmul(position == 0, stored(before.sum(dim, keepdim=True)))
+        grad = grad.addcmul(position == size - 1, stored(after.sum(dim, keepdim=True)))
+    return grad
 
 
 def _blur(x: Tensor) -> Tensor:
@@ -72,11 +79,11 @@ class _Shifts:
 
     def largest_and_index(self, x: Tensor) -> tuple[Tensor, Tensor]:
         padded = stored(pad(x, self.reach))
-        best, index = self.line_sum(padded, 0), torch.zeros_like(x)
-        for direction in range(1, len(self.taps)):
-            total = self.line_sum(padded, direction)
-            best, index = torch.maximum(best, total), torch.where(total > best, direction, index)
-        return stored(best), index
+        totals = [self.line_sum(padded, direction) for direction in range(len(self.taps))]
+        best, index = stored(functools.reduce(torch.maximum, totals)), torch.zeros_like(x)
+        for direction in reversed(range(len(totals))):
+            index = torch.where(totals[direction] == best, direction, index)
+        return best, index
 
     def gathered(self, grad: Tensor, index: Tensor) -> Tensor:
         rim = (2 * self.reach,) * 4
@@ -102,9 +109,7 @@ class _Shifts:
         return total.view(shape)
 
     def adjoint(self, grad: Tensor, index: Tensor) -> Tensor:
-        return _unpad(
-            (self.scattered if self.scatter else self.gathered)(grad, index), grad, self.reach
-        )
+        return _unpad((self.scattered if self.scatter else self.gathered)(grad, index), self.reach)
 
     def crease_energy(self, x: Tensor) -> tuple[Tensor, ...]:
         best, index = self.largest_and_index(_blur(x.float()) - x)
@@ -112,7 +117,7 @@ class _Shifts:
 
     def crease_energy_backward(self, grad: Tensor, index: Tensor) -> tuple[Tensor, ...]:
         lines = self.adjoint(grad.float(), index)
-        blurred = _unpad(box_sum(F.pad(lines, (BLUR - 1,) * 4)), lines, BLUR // 2) / BLUR**2
+        blurred = _unpad(box_sum(F.pad(lines, (BLUR - 1,) * 4)), BLUR // 2) / BLUR**2
         return ((blurred - lines).to(grad.dtype),)
 
     def lfeb(self, x: Tensor, scale: Tensor) -> tuple[Tensor, ...]:

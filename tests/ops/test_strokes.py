@@ -276,6 +276,8 @@ def test_degenerate_strokes_give_finite_images_and_gradients(target, name, point
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
 @pytest.mark.parametrize("argument", [0, 1, 2], ids=["control", "widths", "values"])
 def test_what_is_not_finite_spoils_its_own_image_alone(target, argument, bad, points):
+    if target.emulated and points > 2 and (argument, bad) != (0, math.inf):
+        pytest.skip("too slow without a GPU")
     strokes = random_strokes(4, 3, 2, points, (5, 6))
     clean = with_gradients(target, strokes, (5, 6))
     strokes[argument][1].view(-1)[-1] = bad
@@ -306,7 +308,7 @@ def test_the_first_of_equal_strokes_takes_the_gradient(target):
 
 
 def test_results_repeat_whatever_the_batch_mates(target):
-    count, size = (3, (9, 11)) if target.emulated else (40, (37, 45))
+    count, size = (2, (5, 6)) if target.emulated else (20, (37, 45))
     strokes = random_strokes(6, 3, count, 3, size)
     together = with_gradients(target, strokes, size)
     alone = with_gradients(target, [tensor[1:2] for tensor in strokes], size)

@@ -67,7 +67,7 @@ def _darkest(
     best = pixels.new_zeros(len(pixels))
     winner = torch.zeros_like(best, dtype=torch.int64)
     every = torch.arange(len(pieces.stroke), device=pixels.device)
-    for some in every.split(max(_PAIRS_AT_ONCE // len(pixels), 1)):
+    for some in torch.split(every, max(_PAIRS_AT_ONCE // len(pixels), 1)):
         stroke = pieces.stroke[some, None]
         distance = _nearest(pieces.ends[some, None], pixels)[1].norm(dim=-1)
         ink, first = (values[stroke] * _coverage(distance, widths[stroke])).max(0)
