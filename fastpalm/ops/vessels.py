@@ -57,7 +57,7 @@ def transmittance(depth: Tensor, skin: Skin, absorption: Absorption = ABSORPTION
     These are LSAP-PV's Eq. 3 and 4. Nothing absorbs below the dermis.
     """
     epidermis, melanin_layer, dermis, melanin, blood, collagen, gain = (
-        field.to(depth.dtype)[:, None] for field in skin
+        torch.stack(skin).to(depth.dtype)[..., None].unbind()
     )
     above = (1 - melanin) * absorption.water * epidermis
     above = above + melanin * absorption.melanin * melanin_layer

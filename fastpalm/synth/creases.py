@@ -40,7 +40,7 @@ def crease_strokes(
         pairs = upload(pairs[0], device), upload(pairs[1], device)
     else:
         pairs = on_host(pairs[0]), on_host(pairs[1])
-    control, widths, blurred = sample_bezier_creases(*pairs, seed)
+    control, widths, blurred = sample_bezier_creases(pairs[0], pairs[1], seed)
     return Strokes(upload(control, device), upload(widths, device), None, upload(blurred, device))
 
 

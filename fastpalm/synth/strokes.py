@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import torch
 from torch import Tensor
 
 from fastpalm.ops import rasterize_bezier, rasterize_segments
@@ -38,8 +39,7 @@ class Strokes:
         control = transform(matrix, self.control)
         if perspective:
             top, middle, bottom = matrix.unbind(1)
-            terms = top * (middle.roll(-1, 1) * bottom.roll(1, 1))
-            terms = terms - top * (middle.roll(1, 1) * bottom.roll(-1, 1))
+            terms = top * torch.linalg.cross(middle, bottom)
             w = control[:, :, 0, 2]
             area = (terms[:, :1] + terms[:, 1:2] + terms[:, 2:]) / (w * w * w)
             control = control[..., :2] / control[..., 2:]

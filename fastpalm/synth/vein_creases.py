@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from fastpalm.synth.arrays import Array, Table, upload
+from fastpalm.synth.arrays import Array, Table, library, upload
 from fastpalm.synth.curves import blossom, control_point
 from fastpalm.synth.randomness import LEVELS, Draws, identity_keys, sample_keys
 from fastpalm.synth.strokes import PIXEL, Strokes
@@ -19,7 +19,7 @@ _RANGES = Table(
     ]
 )
 _PIECES = 48  # a crease: short enough to be erased whole
-_ALONG = Table(np.linspace(0, 1, _PIECES + 1)[:, None])
+_ALONG = Table(np.linspace(0, 1, _PIECES + 1))
 _ROOT_ASPECTS = Table(np.geomspace(math.sqrt(0.3), math.sqrt(3.3), LEVELS // 64))
 _BORDER_LAG = np.array([0, 1], np.float32)
 
@@ -36,6 +36,15 @@ def _erased_rectangle(sample: Draws) -> tuple[Array, Array]:
     return sample.uniform(0, 1, 2) * (1 - sides), sides
 
 
+def _pieces(control: Array, span: Array, rectangle: Array, widths: Array) -> tuple[Array, Array]:
+    along = span[0] + (span[1] - span[0]) * _ALONG.beside(span)
+    points = blossom(control[0], control[1], control[2], along, along)
+    starts, ends = points[..., :-1], points[..., 1:]
+    offset = (starts + ends) * 0.5 - rectangle[0]
+    outside = (offset <= 0) | (offset >= rectangle[1])
+    return library(span).stack([starts, ends], 4), widths * (outside[:, 0] | outside[:, 1])
+
+
 def vein_creases(ids: Array, samples: Array, seed: int, device: torch.device) -> Strokes:
     keys = identity_keys(seed, "vein creases", ids)
     identity, sample = Draws(keys, 39), Draws(sample_keys(keys, samples), 5)
@@ -45,19 +54,15 @@ def vein_creases(ids: Array, samples: Array, seed: int, device: torch.device) ->
     control += identity.uniform(-10 * PIXEL, 10 * PIXEL, 3, 3, 2)
     widths = identity.uniform(3.2 * PIXEL, 3.75 * PIXEL, 3, 1)
 
-    control, span, widths, rectangle = (
-        upload(array, device)
-        for array in (
-            control,
-            np.stack([first, last], 2),
-            widths,
-            np.stack(_erased_rectangle(sample), 1),
-        )
-    )
-    along = span[:, :, :1] + (span[:, :, 1:] - span[:, :, :1]) * _ALONG.beside(span)
-    head, middle, tail = control.split(1, 2)
-    points = blossom(head, middle, tail, along, along)
-    starts, ends = points[:, :, :-1], points[:, :, 1:]
-    offset = (starts + ends) * 0.5 - rectangle[:, None, :1]
-    erased = ((offset > 0) & (offset < rectangle[:, None, 1:])).all(3)
-    return Strokes(torch.stack([starts, ends], 3).flatten(1, 2), (widths * ~erased).flatten(1))
+    # From here on arrays are (B, x or y, crease, piece), and long enough to be a GPU's work.
+    rectangle = np.stack(_erased_rectangle(sample))[..., None, None]
+    arrays = [
+        control.transpose(2, 0, 3, 1)[..., None],
+        np.stack([first, last])[:, :, None],
+        rectangle,
+        widths,
+    ]
+    if device.type != "cpu":
+        arrays = [upload(array, device) for array in arrays]
+    segments, widths = (upload(array, device) for array in _pieces(*arrays))
+    return Strokes(segments.flatten(2, 3).movedim(1, -1), widths.flatten(1))

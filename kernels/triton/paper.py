@@ -22,7 +22,7 @@ def _on_paper(
     first = plane.to(tl.int64) * height * width
     offsets, inside = rows * width + columns, (rows < height) & (columns < width)
     if tl.load(blurred + plane) != 0:
-        mean = tl.zeros((ROWS, COLUMNS), tl.float32)
+        mean = tl.zeros((ROWS * COLUMNS,), tl.float32)
         for i in tl.static_range(2 * REACH + 1):
             row = ink + first + tl.minimum(tl.maximum(rows + (i - REACH), 0), height - 1) * width
             for j in tl.static_range(2 * REACH + 1):

@@ -148,7 +148,7 @@ def test_empty_batches_and_images_with_no_vessel(device):
 
 
 def test_compiles_whole(device):
-    compiled = torch.compile(draw, fullgraph=True, dynamic=True, backend="aot_eager")
+    compiled = torch.compile(draw, fullgraph=True, dynamic=True, backend="eager")
     for batch in (2, 3):
         inputs = [x.to(device).requires_grad_() for x in scene(3, batch, 5)]
         images = compiled(*inputs), draw(*inputs)

@@ -223,3 +223,9 @@ def test_a_tree_goes_straight_into_the_op(device):
     image = rasterize_vessels(tree.steps, tree.radii.gather(1, tree.vessels), view, tree.skin, 256)
     components, _ = cv2.connectedComponents((image[0, 0] > 0).byte().cpu().numpy())
     assert components - 1 in (1, 2)  # two trees, which may cross
+
+
+def test_off_the_cpu_geometry_is_made_with_nothing_read_back():
+    strokes, expected = (vein_strokes([1, 1, 2], [0, 1, 2], device=d) for d in ("meta", "cpu"))
+    assert strokes.control.is_meta
+    assert strokes.control.shape == expected.control.shape
