@@ -4,6 +4,7 @@ Results are saved as they come, in results.jsonl, and report.md is the table tha
 """
 
 import argparse
+import importlib.util
 import os
 import subprocess
 import sys
@@ -46,8 +47,10 @@ def main() -> int:
 
     failed, tests = False, "not run"
     if not args.no_tests:
-        chosen = "cpu-on-cpu" if args.tiny else "on-cuda"
-        command = [sys.executable, "-m", "pytest", "-q", "tests/ops", "tests/nn", "-k", chosen]
+        chosen = "cpu-on-cpu" if args.tiny else "cuda"
+        command = [sys.executable, "-m", "pytest", "-q", "tests", "-k", chosen]
+        if importlib.util.find_spec("xdist"):  # most of their time goes into compiling
+            command += ["-n", str(min(args.workers, 8))]
         failed = subprocess.run(command, cwd=CHECKOUT).returncode != 0
         tests = "FAILED" if failed else "passed"
 

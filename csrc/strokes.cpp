@@ -9,8 +9,8 @@
 namespace fastpalm {
 namespace {
 
-// A large image is drawn in bands. They follow from its size alone, as they affect rounding.
-constexpr int64_t kBandPixels = 1 << 17;
+// Threads share a large image in bands, which follow from its size alone: they affect rounding.
+constexpr int64_t kBandPixels = 1 << 19;
 constexpr int64_t kMostBands = 16;  // each looks at every stroke
 
 Strokes of_image(Strokes batch, int64_t image) {

@@ -141,7 +141,7 @@ def test_each_instruction_set_matches_the_oracle(name, scene):
         check_against_oracle(ON_CPU, *scene)
 
 
-@pytest.mark.parametrize("size", [(9, 300), (300, 9), (150, 170), (700, 600)], ids=str)
+@pytest.mark.parametrize("size", [(9, 300), (300, 9), (150, 170), (1100, 960)], ids=str)
 def test_long_segments_at_every_slant_match_the_oracle(target, size):
     if target.emulated and math.prod(size) > 3000:
         pytest.skip("too slow without a GPU")
@@ -318,10 +318,10 @@ def test_results_repeat_whatever_the_batch_mates(target):
 
 def test_results_repeat_whatever_the_threads(request):
     request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
-    strokes, results = random_strokes(7, 3, 20, 3, (800, 700)), []
+    strokes, results = random_strokes(7, 3, 20, 3, (1300, 1250)), []
     for threads in (1, 3):
         torch.set_num_threads(threads)
-        results.append(with_gradients(ON_CPU, strokes, (800, 700), torch.ones(3, 1, 800, 700)))
+        results.append(with_gradients(ON_CPU, strokes, (1300, 1250), torch.ones(3, 1, 1300, 1250)))
     assert_close(*results, atol=0, rtol=0)
 
 
