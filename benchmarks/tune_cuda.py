@@ -8,6 +8,7 @@ import itertools
 import multiprocessing
 import statistics
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from unittest import mock
 
 import torch
@@ -31,63 +32,27 @@ INPUTS = {  # bank, shape, channels-last
 
 
 def candidates():
+    """Yield (input, job, shape). Each job's first shape, None, is the one that shapes.py picks."""
+    for name, job in itertools.product(INPUTS, ("forward", "indexed", "adjoint")):
+        yield name, job, None
     for tile, patch, registers, blocks in [
         ((64, 64), (4, 4), 64, 2),
-        ((64, 64), (4, 4), 48, 2),
-        ((64, 64), (2, 4), 64, 2),
-        ((64, 64), (2, 4), 40, 2),
         ((64, 64), (4, 2), 40, 2),
+        ((64, 32), (4, 2), 48, 3),
+        ((64, 32), (2, 4), 48, 3),
+        ((32, 64), (4, 2), 48, 3),
+        ((32, 64), (2, 4), 40, 4),
+        ((32, 64), (2, 4), 40, 3),
         ((32, 64), (2, 4), 56, 3),
-        ((128, 64), (4, 4), 64, 1),
-        ((128, 128), (4, 4), 32, 1),
-        ((128, 64), (2, 4), 40, 1),
+        ((32, 128), (2, 4), 40, 2),
+        ((32, 128), (2, 8), 64, 2),
+        ((66, 64), (3, 4), 56, 2),
+        ((33, 64), (3, 4), 64, 3),
+        ((129, 32), (3, 4), 56, 2),
     ]:
-        for job in ("forward", "indexed"):
-            yield "creases", job, FilterShape(tile, 1, patch, 1, registers, blocks)
-    yield "creases", "forward", FilterShape((64, 64), 1, (4, 4), 2, 48, 2)
-    for tile, patch in [
-        ((16, 32), (2, 2)),
-        ((16, 32), (1, 2)),
-        ((16, 32), (1, 1)),
-        ((32, 32), (2, 2)),
-    ]:
-        yield "creases-batch1", "indexed", FilterShape(tile, 1, patch, blocks=1)
-    for name, job in itertools.product(list(INPUTS)[2:], ("forward", "indexed")):
-        tiles = {
-            "lfeb-image-last": [((64, 64), 1), ((32, 32), 3)],
-            "lfeb-features-last": [
-                ((32, 32), 4),
-                ((32, 32), 8),
-                ((64, 64), 2),
-                ((32, 64), 4),
-                ((64, 64), 4),
-            ],
-        }.get(name, [((64, 64), 1), ((32, 64), 1), ((56, 32), 1)])
-        for (tile, planes), (registers, threads) in itertools.product(
-            tiles, [(64, 512), (40, 768), (32, 1024)]
-        ):
-            blocks = max(threads // (planes * tile[0] * tile[1] // 16), 1)
-            yield name, job, FilterShape(tile, planes, (4, 4), 1, registers, blocks)
-    for name in INPUTS:
-        if name == "creases-batch1":
-            tiles = [((32, 32), 1, 512), ((32, 32), 1, 1024), ((16, 32), 1, 1024)]
-        elif name == "lfeb-features-last":
-            tiles = [
-                ((32, 32), 4, 512),
-                ((32, 32), 4, 1024),
-                ((32, 32), 8, 1024),
-                ((64, 64), 2, 512),
-                ((64, 64), 4, 1024),
-            ]
-        else:
-            tiles = [
-                ((64, 64), 1, 256),
-                ((64, 64), 1, 512),
-                ((64, 128), 1, 1024),
-                ((128, 128), 1, 1024),
-                ((112, 112), 1, 1024),
-            ]
-        yield from ((name, "adjoint", AdjointShape(*tile)) for tile in tiles)
+        yield "creases", "forward", FilterShape(tile, 1, patch, registers, blocks)
+    for tile, threads in [((64, 64), 512), ((86, 128), 512), ((86, 86), 1024)]:
+        yield "creases", "adjoint", AdjointShape(tile, 1, threads)
 
 
 def graph_seconds(call, calls=5):
@@ -134,7 +99,7 @@ def measure(candidate, timed=False):
     if job == "adjoint":
         forward(index)
     chooser = "adjoint_shapes" if job == "adjoint" else "filter_shapes"
-    with mock.patch.object(shapes, chooser, return_value=[shape]):
+    with mock.patch.object(shapes, chooser, return_value=[shape]) if shape else nullcontext():
         call()
         return graph_seconds(call) if timed else None
 
@@ -146,4 +111,4 @@ if __name__ == "__main__":
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         list(pool.map(measure, candidates()))
     for candidate in candidates():
-        print(*candidate[:2], tuple(candidate[2]), f"{measure(candidate, timed=True) * 1e6:.1f} µs")
+        print(*candidate, f"{measure(candidate, timed=True) * 1e6:.1f} µs")

@@ -41,6 +41,10 @@ class LineFilter:
     def blur_reach(self) -> int:
         return max(len(self.blur) - 1, 0)
 
+    @property
+    def taps(self) -> int:
+        return len(self.offsets) * (2 * len(self.weights) - 1)
+
     def dense(self) -> NDArray[np.float64]:
         """Return the lines as (directions, K, K) convolution kernels, before dilation."""
         half = len(self.weights) - 1

@@ -15,8 +15,21 @@ __device__ constexpr int cell(unsigned row, int column) {
   return row * PITCH + row / BAND * SKEW + column;
 }
 
-template <int size>
-__device__ inline float blurred(const float (&window)[size], int first) {
+// Halved symmetrically, so that neighbouring windows have halves in common, which are added once.
+template <int length>
+__device__ inline float box_sum(const float* values) {
+  if constexpr (length == 1) {
+    return values[0];
+  } else {
+    const float sides =
+        box_sum<length / 2>(values) + box_sum<length / 2>(values + (length + 1) / 2);
+    return length % 2 ? sides + values[length / 2] : sides;
+  }
+}
+
+__device__ inline float blurred(const float* window, int first) {
+  // Rounded alone: fused with what follows, it would depend on how the compiler unrolled a run.
+  if (BOX_BLUR) return __fmul_rn(BLUR[0], box_sum<2 * BLUR_REACH + 1>(window + first));
   const int centre = first + BLUR_REACH;
   float sum = BLUR[0] * window[centre];
 #pragma unroll
@@ -125,7 +138,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_AN_SM)
       for (int line = threadIdx.x; line < PLANES * ROWS; line += THREADS) {
         float* row = cells + line / ROWS * PLANE_CELLS + cell(line % ROWS, 0);
         const float first = row[first_column], last = row[last_column];
+#pragma unroll 2
         for (int i = 0; i < first_column; ++i) row[i] = first;
+#pragma unroll 2
         for (int i = last_column + 1; i < min(last_column + 1 + REACH, COLUMNS); ++i) row[i] = last;
       }
       __syncthreads();
@@ -134,7 +149,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_AN_SM)
       for (int line = threadIdx.x; line < PLANES * COLUMNS; line += THREADS) {
         float* column = cells + line / COLUMNS * PLANE_CELLS + line % COLUMNS;
         const float first = column[cell(first_row, 0)], last = column[cell(last_row, 0)];
+#pragma unroll 2
         for (int i = 0; i < first_row; ++i) column[cell(i, 0)] = first;
+#pragma unroll 2
         for (int i = last_row + 1; i < min(last_row + 1 + REACH, ROWS); ++i)
           column[cell(i, 0)] = last;
       }

@@ -35,22 +35,17 @@ class _Registers:
         return self._names[cell]
 
 
-def walk_lines(bank: LineFilter, patch: tuple[int, int], together: int, registers: int) -> str:
-    """Return code that offers each direction's response at each pixel of a patch to `winners`.
-
-    `together` neighbouring directions advance in step, so that they share their inner taps.
-    """
+def walk_lines(bank: LineFilter, patch: tuple[int, int], registers: int) -> str:
+    """Return code that offers each direction's response at each pixel of a patch to `winners`."""
     pixels = [
         (bank.reach + row * bank.dilation, bank.reach + column * bank.dilation)
         for row, column in itertools.product(*map(range, patch))
     ]
     steps = []  # (direction, t, pixel, the cells that it adds)
-    for first in range(0, len(bank.offsets), together):
-        group = range(first, min(first + together, len(bank.offsets)))
-        for t, (pixel, (y, x)), k in itertools.product(
-            range(len(bank.weights)), enumerate(pixels), group
+    for k, line in enumerate(bank.offsets):
+        for (t, (dy, dx)), (pixel, (y, x)) in itertools.product(
+            enumerate([(0, 0), *line]), enumerate(pixels)
         ):
-            dy, dx = bank.offsets[k][t - 1] if t else (0, 0)
             steps.append((k, t, pixel, [(y + dy, x + dx), (y - dy, x - dx)] if t else [(y, x)]))
 
     code: list[str] = []

@@ -1,10 +1,10 @@
 // The exact top-k mask of each plane, by a radix select of 11, 11 and 10 bits.
 //
-// A block that has a plane to itself does all four passes, which then hit the L2 cache. Blocks
-// that share a plane meet in `histograms`, and do one `stage` a launch. A plane is one strided row
-// here, and `out` may be `x`.
+// A block that has a plane to itself does all four passes, and keeps the first HELD values in
+// shared memory meanwhile. Blocks that share a plane hold none, meet in `histograms`, and do one
+// `stage` a launch. A plane is one strided row here, and `out` may be `x`.
 
-constexpr int BINS = 2048, EVERY_STAGE = -1, AT_ONCE = 8;
+constexpr int BINS = 2048, EVERY_STAGE = -1, AT_ONCE = 16;
 
 // Bits that order as the values do. Adding 0 turns -0 into 0.
 __device__ inline unsigned key_of(float value) {
@@ -16,18 +16,19 @@ __device__ inline float value_of(unsigned key) {
   return __uint_as_float(key >> 31 ? key ^ 0x80000000u : ~key);
 }
 
-template <class Visit>
-__device__ inline void each_value(const In* row, i64 stride, int first, int end, Visit visit) {
-  if (UNIT_STRIDE) stride = 1;
+// Calls visit(i, read(i)) for a block's pixels, with several reads in flight.
+template <class Read, class Visit>
+__device__ inline void each_value(int first, int end, Read read, Visit visit) {
+#pragma unroll 1
   for (first += threadIdx.x; first + (AT_ONCE - 1) * THREADS < end; first += AT_ONCE * THREADS) {
     float values[AT_ONCE];
 #pragma unroll
-    for (int i = 0; i < AT_ONCE; ++i)
-      values[i] = widen((row + first * stride)[i * THREADS * stride]);
+    for (int i = 0; i < AT_ONCE; ++i) values[i] = read(i64(first) + i * THREADS);
 #pragma unroll
     for (int i = 0; i < AT_ONCE; ++i) visit(i64(first) + i * THREADS, values[i]);
   }
-  for (; first < end; first += THREADS) visit(first, widen(row[first * stride]));
+#pragma unroll 4
+  for (; first < end; first += THREADS) visit(first, read(first));
 }
 
 struct Found {
@@ -66,6 +67,16 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   const int share = unsigned(pixels + parts - 1) / unsigned(parts);
   const int first = blockIdx.x % unsigned(parts) * share, end = min(first + share, int(pixels));
   const In* row = PLANE(x, plane);
+  const auto scan = [&](bool first_time, auto visit) {
+    const auto from_memory = [&](i64 i) { return widen(row[UNIT_STRIDE ? i : i * x_x]); };
+    const int held = min(HELD, end);
+    if (first_time)
+      each_value(0, held, from_memory,
+                 [&](i64 i, float value) { visit(i, shared_memory[i] = value); });
+    else
+      each_value(0, held, [](i64 i) { return shared_memory[i]; }, visit);
+    each_value(max(first, held), end, from_memory, visit);
+  };
 
   unsigned prefix = 0;
   int rank = keep, tied = 0;
@@ -79,7 +90,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       counts[bin] = counting ? 0 : histogram[bin];
     __syncthreads();
     if (counting) {
-      each_value(row, x_x, first, end, [&](i64, float value) {
+      scan(pass == 0, [&](i64, float value) {
         const unsigned bin = (key_of(value) >> shift) - (prefix << bits);
         if (bin < 1u << bits) atomicAdd(counts + bin, 1);
       });
@@ -105,7 +116,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   const float dropped = finite ? 0 : level;
   if (first == 0 && threadIdx.x == 0) threshold[plane] = level;
   Out* const mask = PLANE(out, plane);
-  each_value(row, x_x, first, end, [&](i64 i, float value) {
+  scan(false, [&](i64 i, float value) {
     const bool kept = (is_minimum ? value > level : value >= level) && fabsf(value) > noise;
     put(mask + (UNIT_STRIDE ? i : i * out_x), kept ? 1 : dropped);
   });

@@ -1,14 +1,25 @@
 """Which tile shape suits which job. `benchmarks/tune_cuda.py` measures the candidates."""
 
+import math
+
 from fastpalm.kernels.bank import LineFilter
 from fastpalm.kernels.cuda.tiling import AdjointShape, FilterShape
 
 Size = tuple[int, int, int]  # planes, height, width
+Shape = FilterShape | AdjointShape
+
+# 4x4 patches load least, but past this many taps their code overflows the instruction cache.
+_MOST_TAPS_FOR_4X4 = 260
 
 
-def _fills_gpu(size: Size, side: int, processors: int) -> bool:
-    planes, height, width = size
-    return planes * height * width >= side * side * processors // 2
+def _blocks(shape: Shape, size: Size) -> int:
+    sides = (shape.planes, *shape.tile)
+    return math.prod(math.ceil(whole / side) for whole, side in zip(size, sides, strict=True))
+
+
+def _cells(shape: Shape, size: Size, halo: float) -> float:
+    """Return how many cells the blocks work on, those past the image's edge included."""
+    return _blocks(shape, size) * shape.planes * math.prod(side + 2 * halo for side in shape.tile)
 
 
 def filter_shapes(
@@ -16,20 +27,24 @@ def filter_shapes(
 ) -> list[FilterShape]:
     """Return shapes from the fastest to the one that holds the largest bank."""
     shapes = []
-    if _fills_gpu(size, 64, processors):
-        if interleaved or max(size[1:]) <= 32:
-            shapes.append(FilterShape((32, 32), 4, (4, 4)))
-        shapes += [FilterShape((64, 64), 1, (4, 4)), FilterShape((32, 64), 1, (2, 4))]
-    return [*shapes, FilterShape((16, 32), 1, (2, 2)), FilterShape((8, 32), 1, (1, 1), blocks=1)]
+    if bank.taps <= _MOST_TAPS_FOR_4X4:
+        shapes = [FilterShape((32, 32), 4, (4, 4))]
+        if not interleaved:
+            shapes += [FilterShape((64, 64), 1, (4, 4)), FilterShape((56, 32), 1, (4, 4), 64, 4)]
+        shapes.sort(key=lambda shape: _cells(shape, size, bank.reach / 6))  # a halo is only loaded
+    shapes.append(FilterShape((32, 64 if size[2] > 32 else 32), 1, (2, 4), 48, 3))
+    shapes = [shape for shape in shapes if _blocks(shape, size) >= processors]
+    return [*shapes, FilterShape((16, 32), 1, (1, 2)), FilterShape((8, 32), 1, (1, 1), blocks=1)]
 
 
 def adjoint_shapes(
     bank: LineFilter, size: Size, interleaved: bool, processors: int
 ) -> list[AdjointShape]:
-    shapes = []
-    if _fills_gpu(size, 64, processors):
-        if interleaved:
-            shapes.append(AdjointShape((32, 32), 4, 512))
-        if max(size[1:]) > 32:
-            shapes.append(AdjointShape((64, 64), 1, 512))
-    return [*shapes, AdjointShape((32, 32), 1, 512)]
+    if interleaved:
+        shapes = [AdjointShape((32, 32), 4, 512), AdjointShape((64, 64), 4, 1024)]
+    else:
+        shapes = [AdjointShape((32, 32), 1, 256), AdjointShape((64, 64), 1, 512)]
+        shapes += [AdjointShape(tile, 1, 1024) for tile in ((86, 128), (112, 112), (128, 128))]
+    shapes = [shape for shape in shapes if _blocks(shape, size) >= processors]
+    shapes.sort(key=lambda shape: _cells(shape, size, bank.reach + bank.blur_reach))
+    return [*shapes, AdjointShape((16, 32), 1, 512)]

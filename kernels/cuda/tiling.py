@@ -18,7 +18,6 @@ class FilterShape(NamedTuple):
     tile: tuple[int, int]  # at least; rounded up to whole patches
     planes: int  # a block
     patch: tuple[int, int]  # a thread
-    together: int = 1  # directions that advance in step
     registers: int = 64  # taps held
     blocks: int = 2  # an SM, which caps the registers
 
@@ -73,8 +72,7 @@ def filter_program(
     tile_h = _round_up(shape.tile[0], patch_h * dilation)
     tile_w = _round_up(shape.tile[1], patch_w * strip)
     threads = _round_up(shape.planes * (tile_h // patch_h) * (tile_w // patch_w), WARP)
-    taps = len(bank.offsets) * (2 * len(bank.weights) - 1)
-    if taps * patch_h * patch_w > _MOST_UNROLLED_TAPS or threads * shape.blocks > 1024:
+    if bank.taps * patch_h * patch_w > _MOST_UNROLLED_TAPS or threads * shape.blocks > 1024:
         return None
 
     rows, columns, band = tile_h + 2 * bank.reach, tile_w + 2 * bank.reach, patch_h * dilation
@@ -110,13 +108,14 @@ def filter_program(
         PLANES=shape.planes,
         PATCH_H=patch_h,
         PATCH_W=patch_w,
+        BOX_BLUR=len(set(bank.blur)) == 1,
         DILATION=dilation,
         STRIP=strip,
         PITCH=pitch,
         SKEW=skew,
         PLANE_CELLS=plane_cells,
         BLOCKS_AN_SM=shape.blocks,
-        WALK_LINES=walk_lines(bank, shape.patch, shape.together, shape.registers),
+        WALK_LINES=walk_lines(bank, shape.patch, shape.registers),
     )
     return Tiled(source, (tile_h, tile_w), shape.planes)
 

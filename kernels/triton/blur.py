@@ -109,7 +109,7 @@ def _unblur(
         position, size = rows, height
     else:
         position, size = columns, width
-    total = tl.zeros((ROWS, COLUMNS), tl.float32)
+    total = tl.zeros((ROWS * COLUMNS,), tl.float32)
     for t in tl.static_range(-REACH, REACH + 1):
         weight = tl.load(weights + REACH + t)
         if PADDING == "replicate":

@@ -103,8 +103,8 @@ def _filter(
         winner = tl.minimum(tl.load(where, inside, other=0).to(tl.int32), directions - 1)
         best = _response(centres, centre, offsets + winner * 2 * HALF, weights, pitch, HALF)
     else:
-        best = tl.full((ROWS, COLUMNS), _INFINITY if DARK else -_INFINITY, tl.float32)
-        winner = tl.zeros((ROWS, COLUMNS), tl.int32)
+        best = tl.full((ROWS * COLUMNS,), _INFINITY if DARK else -_INFINITY, tl.float32)
+        winner = tl.zeros((ROWS * COLUMNS,), tl.int32)
         for k in range(directions):
             response = _response(centres, centre, offsets + k * 2 * HALF, weights, pitch, HALF)
             better = response < best if DARK else response > best

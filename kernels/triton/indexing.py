@@ -6,12 +6,15 @@ import triton.language as tl
 
 @triton.jit
 def block_of(height, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    """Return this program's plane, a column of its rows and a row of its columns."""
+    """Return this program's plane, and the row and column of each of its pixels."""
     across = tl.cdiv(width, COLUMNS)
     blocks = across * tl.cdiv(height, ROWS)
     block = tl.program_id(0) % blocks
-    rows = block // across * ROWS + tl.arange(0, ROWS)[:, None]
-    columns = block % across * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    # Flat, so that a warp's lanes run along a row. Given two axes and a clamped index, the
+    # compiler runs them down a column, which is four times slower.
+    pixel = tl.arange(0, ROWS * COLUMNS)
+    rows = block // across * ROWS + pixel // COLUMNS
+    columns = block % across * COLUMNS + pixel % COLUMNS
     return (tl.program_id(0) // blocks).to(tl.int64), rows, columns
 
 

@@ -120,14 +120,19 @@ def _follow(
         count = _piece_count(xs, ys, DEGREE)
     if JOB == _DRAW:
         # The first stroke to find an image broken fills it.
-        if ~finite and tl.atomic_max(canvas + start, _NAN_BITS) != _NAN_BITS:
+        before = tl.full((), _NAN_BITS, tl.int32)
+        if ~finite:
+            before = tl.atomic_max(canvas + start, _NAN_BITS, sem="relaxed")
+        if before != _NAN_BITS:
             for first in range(0, height * width, SIDE * SIDE):
                 pixel = first + tl.arange(0, SIDE * SIDE)
                 tl.atomic_max(
                     canvas + start + pixel, _NAN_BITS, pixel < height * width, sem="relaxed"
                 )
     if JOB == _CLAIM:
-        tl.atomic_max(canvas + start, tl.full((), _NAN_BITS, tl.int64) << 32, ~finite)
+        tl.atomic_max(
+            canvas + start, tl.full((), _NAN_BITS, tl.int64) << 32, ~finite, sem="relaxed"
+        )
 
     nothing = tl.zeros((SIDE * SIDE,), tl.float32)
     by_width, by_value = nothing, nothing

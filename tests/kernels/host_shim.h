@@ -30,6 +30,7 @@ static To bits_as(From from) {
 static float __uint_as_float(unsigned bits) { return bits_as<float>(bits); }
 static unsigned __float_as_uint(float value) { return bits_as<unsigned>(value); }
 static int __float_as_int(float value) { return bits_as<int>(value); }
+static float __fmul_rn(float a, float b) { return a * b; }
 static int __float2int_rn(float value) { return std::lrint(value); }
 static float half_to_float(unsigned short bits) { return bits_as<_Float16>(bits); }
 static unsigned short float_to_half(float value) {
