@@ -13,8 +13,13 @@ namespace {
 
 constexpr int kRows = kRegisters * 3 / 8;  // each takes two registers
 
+// Two taps of the same column and weight, or the same one twice to count once.
+struct Offsets {
+  int32_t first, second;  // in floats
+};
+
 struct Term {
-  int32_t offset;  // in floats
+  Offsets offsets;
   float weight;
 };
 
@@ -41,18 +46,26 @@ template <int kBit = kLanes / 2>
 [[gnu::noinline]] void spread_rows(const float* masked, const Term* terms, List<Column> columns,
                                    float* out, int64_t pitch) {
   const Term* term = terms;
-  int64_t offset = term->offset;
+  uint64_t word = load<uint64_t>(&term->offsets);
   for (const Column* column = columns.begin(); column != columns.end();) {
     Floats low[kRows], high[kRows];
     FASTPALM_UNROLL
     for (int i = 0; i < kRows; ++i) low[i] = high[i] = Floats{};
     do {
       for (const Term* end = terms + column->terms_end; term != end; ++term) {
-        const float* rows = opaque(masked + offset);
-        offset = term[1].offset;  // a turn ahead, or the loads would wait for it
+        const Offsets offsets = load<Offsets>(&word);
+        word = opaque(load<uint64_t>(&term[1].offsets));  // a turn ahead, or the loads would wait
+        const float *first = opaque(masked + offsets.first),
+                    *second = opaque(masked + offsets.second);
+        const Floats weight = splat(term->weight);
+        if (offsets.first == offsets.second) {
+          FASTPALM_UNROLL
+          for (int i = 0; i < kRows; ++i) low[i] = fma(weight, load(first + i * kLanes), low[i]);
+          continue;
+        }
         FASTPALM_UNROLL
         for (int i = 0; i < kRows; ++i)
-          low[i] = fma(splat(term->weight), load(rows + i * kLanes), low[i]);
+          low[i] = fma(weight, load(first + i * kLanes) + load(second + i * kLanes), low[i]);
       }
       shift(low, high, column->shift);
     } while (!column++->last);
@@ -75,14 +88,19 @@ void spread_by_vectors(Plane grad, Plane index, const Bank& bank, Rect sources, 
   const Scratch term_memory(sizeof(Term) * (taps + 1)), column_memory(sizeof(Column) * taps);
   Term* terms = term_memory.as<Term>();
   Column* columns = column_memory.as<Column>();
-  terms[taps] = {};
-  int count = 0;
-  for (int i = 0; i < taps; ++i) {
-    const Tap& tap = bank.by_column[i];
-    terms[i] = {(tap.direction * height + reach - tap.dy) * kLanes, tap.weight};
-    const int left = tap.dx & -kLanes, next = i + 1 < taps ? bank.by_column[i + 1].dx : left - 1;
-    if (next != tap.dx) columns[count++] = {i + 1, tap.dx - max(next, left), left, next < left};
+  int term_count = 0, column_count = 0;
+  const auto offset = [=](const Tap& tap) {
+    return (tap.direction * height + reach - tap.dy) * kLanes;
+  };
+  for (const Tap *tap = bank.by_column.begin(), *end = bank.by_column.end(); tap != end;) {
+    const Tap& first = *tap++;
+    const bool paired = tap != end && tap->dx == first.dx && tap->weight == first.weight;
+    terms[term_count++] = {{offset(first), offset(paired ? *tap++ : first)}, first.weight};
+    const int left = first.dx & -kLanes, next = tap != end ? tap->dx : left - 1;
+    if (next != first.dx)
+      columns[column_count++] = {term_count, first.dx - max(next, left), left, next < left};
   }
+  terms[term_count] = {};
 
   const int top = rows.from - reach;
   const Scratch memory(sizeof(Floats) * bank.directions * height);
@@ -102,7 +120,7 @@ void spread_by_vectors(Plane grad, Plane index, const Bank& bank, Rect sources, 
         for (int k = 0; k < directions; ++k, number += 1)
           store(copy(k, ready), chosen == number ? pixels : 0);
       }
-      spread_rows(copy(0, y - reach), terms, {columns, count}, out.at(y, x), out.pitch);
+      spread_rows(copy(0, y - reach), terms, {columns, column_count}, out.at(y, x), out.pitch);
     }
   }
 }
@@ -133,7 +151,7 @@ void spread_by_pixels(Plane grad, Plane index, const Bank& bank, Rect sources, P
 
 // Vectors take every direction at each pixel, so they lose with many directions or few lanes.
 bool vectors_pay(const Bank& bank, Rect image) {
-  constexpr float kVectorTap = 0.75f, kScalarTap = 1.2f;  // cycles
+  constexpr float kVectorTap = 0.8f, kScalarTap = 1.6f;  // cycles
   const float vectors = float(image.y.to + 2 * bank.reach) * ceil_div(image.x.to, kLanes);
   return kVectorTap * vectors * bank.directions < kScalarTap * image.y.to * image.x.to;
 }

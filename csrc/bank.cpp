@@ -24,8 +24,9 @@ BankStore::BankStore(const std::vector<Line>& lines, std::vector<float> weights,
     }
   }
   by_column_ = by_direction_;
-  std::stable_sort(by_column_.begin(), by_column_.end(),
-                   [](const Tap& a, const Tap& b) { return a.dx > b.dx; });
+  std::stable_sort(by_column_.begin(), by_column_.end(), [](const Tap& a, const Tap& b) {
+    return a.dx != b.dx ? a.dx > b.dx : a.weight > b.weight;
+  });
   grow_tree(lines);
   bank.blur_reach = std::max(int(blur_.size()) - 1, 0);
   bank.padding = padding;

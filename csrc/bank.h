@@ -43,7 +43,7 @@ struct Bank {
   List<Branch> branches;
   List<Pair> pairs;        // those past its depth, of each branch in turn
   List<Tap> by_direction;  // every tap but the centre
-  List<Tap> by_column;     // the same, rightmost first
+  List<Tap> by_column;     // the same, rightmost first, then heaviest
 };
 
 // Owns the arrays of a Bank.

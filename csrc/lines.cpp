@@ -22,6 +22,13 @@ Image image(const std::optional<Tensor>& tensor, const Tensor& like) {
           int(shape[3]),          strides[0],   strides[1], strides[2], strides[3]};
 }
 
+int checked(int keep, const Tensor& x) {
+  const Sizes& shape = std::get<2>(x);
+  if (keep < 1 || keep > shape[2] * shape[3])
+    throw std::invalid_argument("keep must be from 1 to the pixels of a plane");
+  return keep;
+}
+
 void filter_max(Tensor x, const BankStore& store, Tensor out, std::optional<Tensor> index,
                 int threads) {
   FASTPALM_DISPATCH(filter_max)(image(x, x), store.bank, image(out, x), image(index, x), threads);
@@ -51,14 +58,15 @@ void enhance_backward(Tensor grad, Tensor x, Address scale, Tensor index, const 
 }
 
 void binarize(Tensor x, int keep, Tensor out, Address threshold, int threads) {
-  FASTPALM_DISPATCH(binarize)(image(x, x), keep, image(out, x), pointer<float>(threshold), threads);
+  const auto kernel = FASTPALM_DISPATCH(binarize);
+  kernel(image(x, x), checked(keep, x), image(out, x), pointer<float>(threshold), threads);
 }
 
 void pcem(Tensor x, const BankStore& store, int keep, float round_off, Tensor out,
           Address threshold, int threads) {
   const auto kernel = FASTPALM_DISPATCH(pcem);
-  kernel(image(x, x), store.bank, keep, round_off, image(out, x), pointer<float>(threshold),
-         threads);
+  kernel(image(x, x), store.bank, checked(keep, x), round_off, image(out, x),
+         pointer<float>(threshold), threads);
 }
 
 const Bindings bindings([](py::module_& m) {

@@ -167,7 +167,8 @@ void write_masks(const Tiling& tiling, int keep, const Image& out, float* thresh
         const Floats rest = splat(threshold - threshold);  // 0, or NaN
         for_each_vector(tiling.tile(tile), [=](int y, int x) {
           const Floats v = load(plane.at(y, x));
-          store(plane.at(y, x), (v >= threshold) & (v > least) & (abs(v) > floor) ? 1 : rest);
+          const Ints kept = (v >= threshold) & (v > least) & (abs(v) > floor);
+          store(plane.at(y, x), kept ? 1 : rest);
         });
       }
       write(scores, tiling.tile(tile), out, group);

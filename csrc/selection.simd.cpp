@@ -60,10 +60,25 @@ Bounds likely_bounds(Plane plane, int height, int width, int keep) {
           first < 1 ? kInfinity : radix_select(keys[1], samples, first)};
 }
 
+#if defined(__AVX2__) && !defined(__AVX512F__)
+// For each set of lanes, their numbers in successive nibbles.
+constexpr struct Packings {
+  int32_t of[1 << kLanes] = {};
+  constexpr Packings() {
+    for (int set = 1; set < 1 << kLanes; ++set)
+      of[set] = of[set & (set - 1)] << 4 | __builtin_ctz(set);
+  }
+} kPackings;
+#endif
+
 // Returns how many lanes were chosen. May write a whole vector.
 int append(int32_t* to, Ints keys, unsigned chosen) {
 #ifdef __AVX512F__
   store(to, _mm512_maskz_compress_epi32(chosen, __m512i(keys)));
+  return __builtin_popcount(chosen);
+#elif defined(__AVX2__)
+  const Ints lanes = splat(kPackings.of[chosen]) >> (4 * lane_numbers());
+  store(to, _mm256_permutevar8x32_epi32(__m256i(keys), __m256i(lanes)));
   return __builtin_popcount(chosen);
 #else
   int count = 0;

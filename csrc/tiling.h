@@ -87,16 +87,16 @@ class PlaneSums {
   template <class Term>
   void add(int64_t plane, Rect tile, const Term& term) const {
     for (int top = tile.y.from; top < tile.y.to; top += Tiling::kCellRows) {
-      Doubles low{}, high{};
+      double sums[kLanes] = {};
       for (int y = top; y < min(top + Tiling::kCellRows, tile.y.to); ++y) {
-        for (int x = tile.x.from; x < tile.x.to; x += kLanes) {
-          const Floats values = term(y, x);
-          add_halves(lanes_before(x, tile.x.to) ? values : 0, low, high);
-        }
+        Floats row{};
+        int x = tile.x.from;
+        for (; x + kLanes <= tile.x.to; x += kLanes) row += term(y, x);
+        if (x < tile.x.to) row += Floats(lanes_before(x, tile.x.to) & Ints(term(y, x)));
+        for (int lane = 0; lane < kLanes; ++lane) sums[lane] += row[lane];
       }
-      low += high;
       double sum = 0;
-      for (int lane = 0; lane < kLanes / 2; ++lane) sum += low[lane];
+      for (const double lane : sums) sum += lane;
       const int cell = top / Tiling::kCellRows * tiling_.across + tiling_.column_of(tile);
       memory_.as<double>()[plane * cells_ + cell] = sum;
     }
@@ -109,14 +109,6 @@ class PlaneSums {
   }
 
  private:
-  using Doubles = double __attribute__((vector_size(sizeof(Floats))));
-
-  static void add_halves(Floats values, Doubles& low, Doubles& high) {
-    using Wide = double __attribute__((vector_size(2 * sizeof(Floats))));
-    const Wide wide = __builtin_convertvector(values, Wide);
-    low += load<Doubles>(&wide), high += load<Doubles>(reinterpret_cast<const Doubles*>(&wide) + 1);
-  }
-
   const Tiling& tiling_;
   int cells_;
   Scratch memory_;

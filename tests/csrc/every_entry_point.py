@@ -7,6 +7,7 @@ import torch
 from fastpalm import ops, synth
 from fastpalm.ops import cpu
 from fastpalm.ops.cpu.loader import core
+from fastpalm.synth.paper import on_paper
 from tests.csrc.line_kernels import CASES, LABELS, LAYOUTS, LFEB, PAPER, inputs, run_all
 
 
@@ -43,6 +44,8 @@ def patterns():
         synth.crease_patterns(ids, samples, size=size)
         synth.crease_patterns(ids, samples, size=size, family="polynomial")
         synth.vein_patterns(ids, samples, size=size)
+    for size, blur in itertools.product([(1, 1), (2, 33), (47, 15)], [1.5, 3, 40]):
+        on_paper(torch.rand(2, 1, *size), torch.tensor([False, True]), blur)
 
 
 def main():

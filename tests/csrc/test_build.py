@@ -69,7 +69,7 @@ def test_the_core_is_clean_under_the_sanitizers(tmp_path):
     ignore = shutil.ignore_patterns("*.so", "__pycache__")
     shutil.copytree(ROOT / "fastpalm", tmp_path / "fastpalm", ignore=ignore)
     checks = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
-    flags = f"-Og -g1 -fno-wrapv {checks}"
+    flags = f"-Og -g1 -fno-wrapv {checks} -fno-sanitize=vptr"  # no class of ours is virtual
     building = os.environ | {"CC": "gcc", "CXX": "g++", "CXXFLAGS": flags, "LDFLAGS": checks}
     build = [sys.executable, "setup.py", "build_ext", "-b", tmp_path, "-t", tmp_path / "objects"]
     output(*build, cwd=ROOT, env=building)

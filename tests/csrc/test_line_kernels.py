@@ -159,7 +159,10 @@ def test_a_value_that_is_not_finite_shows_in_its_own_plane_alone(bank, bad):
         assert "index" in name or value[0, 5].isnan().any(), name
 
 
-def test_images_of_different_shapes_are_refused():
+def test_arguments_that_would_lead_outside_a_plane_are_refused():
     x, _, index = inputs((1, 1, 9, 9), LFEB)
     with pytest.raises(ValueError, match="differ in shape"):
         cpu.filter_at(x, index[..., :5], LFEB, torch.empty_like(x))
+    for keep in 0, 82:
+        with pytest.raises(ValueError, match="keep must be"):
+            cpu.binarize(x, keep, torch.empty_like(x), torch.empty(1, 1))

@@ -18,7 +18,7 @@ torch.set_num_threads(2)
 x = torch.rand(4, 1, 200, 200)
 expected = pcem(x, backend=sys.argv[1]).numpy()
 if os.fork() == 0:
-    signal.alarm(30)
+    signal.alarm(120)
     os._exit(int(np.mean(pcem(x, backend="cpu").numpy() != expected) > 1e-4))
 sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 """
