@@ -10,8 +10,9 @@ BUILT_FROM := pyproject.toml setup.py $(shell find csrc)
 demo: $(VENV)/.installed
 	$(BIN)/fastpalm demo --out build
 
+# Two workers of one thread each. Tests of threads ask for their own.
 test: lint
-	$(BIN)/python -m pytest -n 2 --dist worksteal $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal $(PYTEST_FLAGS)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
