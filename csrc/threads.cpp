@@ -80,7 +80,7 @@ constexpr std::align_val_t kCacheLine{64};
 #ifdef __SANITIZE_ADDRESS__
 constexpr size_t kMostKeptBytes = 0;  // blocks of the exact size show every overrun
 #else
-constexpr size_t kMostKeptBytes = size_t{32} << 20;
+constexpr size_t kMostKeptBytes = size_t{48} << 20;  // enough for the mask of a 2048² plane
 #endif
 
 // Scratch is released in reverse order, so a stack hands each user the block that it had before.

@@ -83,4 +83,4 @@ def test_the_core_is_clean_under_the_sanitizers(tmp_path):
         "PYTHONPATH": str(ROOT),
     }
     loaded = output(sys.executable, "-m", "tests.csrc.every_entry_point", cwd=tmp_path, env=running)
-    assert Path(loaded.strip()).parent == tmp_path
+    assert Path(loaded.strip()).parent == tmp_path / "fastpalm"
