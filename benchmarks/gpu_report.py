@@ -25,6 +25,15 @@ def shrunk(case: Case) -> Case:
     return replace(case, size=24) if isinstance(case, LineCase) else case
 
 
+def start_tests(tiny: bool, huge: bool) -> subprocess.Popen:
+    """Start the GPU tests: those that need all of its memory, or the rest."""
+    chosen = "cpu-on-cpu" if tiny else f"cuda and {'' if huge else 'not '}2_to_the_31"
+    command = [sys.executable, "-m", "pytest", "-q", "-k", chosen, "tests/ops", "tests/synth"]
+    if importlib.util.find_spec("xdist") and not huge:
+        command += ["-n", "auto", "--maxprocesses", "8", "--dist", "worksteal"]
+    return subprocess.Popen(command, cwd=CHECKOUT)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=["*"], help="names or shell patterns")
@@ -32,7 +41,7 @@ def main() -> int:
     parser.add_argument("--no-tests", action="store_true")
     parser.add_argument("--no-compiled-peers", action="store_true")
     parser.add_argument(
-        "--workers", type=int, default=os.cpu_count(), help="cases compiled at once"
+        "--workers", type=int, default=2 * os.cpu_count(), help="cases compiled at once"
     )
     parser.add_argument("--seconds", type=float, default=0.15, help="of timing for each contender")
     parser.add_argument("--tiny", action="store_true", help="rehearse on the CPU, at tiny sizes")
@@ -45,29 +54,27 @@ def main() -> int:
         parser.error(str(error))
     args.out.mkdir(parents=True, exist_ok=True)
 
-    failed, tests = False, "not run"
-    if not args.no_tests:
-        chosen = "cpu-on-cpu" if args.tiny else "cuda"
-        command = [sys.executable, "-m", "pytest", "-q", "tests", "-k", chosen]
-        if importlib.util.find_spec("xdist"):  # most of their time goes into compiling
-            command += ["-n", str(min(args.workers, 8))]
-        failed = subprocess.run(command, cwd=CHECKOUT).returncode != 0
-        tests = "FAILED" if failed else "passed"
-
-    results = []
+    # Tests, like cases, spend most of their time compiling, so the two do that side by side.
+    tests = [] if args.no_tests else [start_tests(args.tiny, huge=False)]
+    results, report = [], args.out / "report.md"
     for result in bench.run(
         [shrunk(case) for case in cases] if args.tiny else cases,
         out=args.out / "results.jsonl",
         seconds=args.seconds,
         workers=args.workers,
         compiled_peers=not args.no_compiled_peers,
+        until_quiet=lambda: [process.wait() for process in tests],
     ):
         results.append(result)
-        report = f"{bench.markdown(results)}- Tests: {tests}.\n"
-        (args.out / "report.md").write_text(report, encoding="utf-8")
+        report.write_text(bench.markdown(results), encoding="utf-8")
         times = (f"{timing.name} {timing.seconds * 1e6:,.0f}" for timing in result.timings)
         print(f"{result.case}, µs: {'; '.join(times)}", result.failed or "", flush=True)
-    print(f"\n{report}")
+    if tests and not args.tiny:
+        tests.append(start_tests(args.tiny, huge=True))
+    failed = any([process.wait() for process in tests])
+    verdict = "FAILED" if failed else "passed" if tests else "not run"
+    report.write_text(f"{bench.markdown(results)}- Tests: {verdict}.\n", encoding="utf-8")
+    print(f"\n{report.read_text(encoding='utf-8')}")
     return int(failed or any(result.failed for result in results))
 
 

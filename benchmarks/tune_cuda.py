@@ -35,22 +35,17 @@ def candidates():
     """Yield (input, job, shape). Each job's first shape, None, is the one that shapes.py picks."""
     for name, job in itertools.product(INPUTS, ("forward", "indexed", "adjoint")):
         yield name, job, None
-    for tile, patch, registers, blocks in [
-        ((64, 64), (4, 4), 64, 2),
-        ((64, 64), (4, 2), 40, 2),
-        ((64, 32), (4, 2), 48, 3),
-        ((64, 32), (2, 4), 48, 3),
-        ((32, 64), (4, 2), 48, 3),
-        ((32, 64), (2, 4), 40, 4),
-        ((32, 64), (2, 4), 40, 3),
-        ((32, 64), (2, 4), 56, 3),
-        ((32, 128), (2, 4), 40, 2),
-        ((32, 128), (2, 8), 64, 2),
-        ((66, 64), (3, 4), 56, 2),
-        ((33, 64), (3, 4), 64, 3),
-        ((129, 32), (3, 4), 56, 2),
+    for tile, patch, registers, blocks, mirrored in [
+        ((32, 64), (2, 4), 48, 3, False),
+        ((32, 64), (2, 4), 48, 3, True),
+        ((64, 64), (4, 4), 56, 2, False),
+        ((64, 64), (4, 4), 56, 2, True),
+        ((64, 64), (4, 4), 40, 2, True),
+        ((32, 64), (4, 4), 56, 4, True),
+        ((128, 64), (4, 4), 56, 1, True),
     ]:
-        yield "creases", "forward", FilterShape(tile, 1, patch, registers, blocks)
+        for name in ("creases", "lfeb-features"):
+            yield name, "forward", FilterShape(tile, 1, patch, registers, blocks, mirrored)
     for tile, threads in [((64, 64), 512), ((86, 128), 512), ((86, 86), 1024)]:
         yield "creases", "adjoint", AdjointShape(tile, 1, threads)
 

@@ -2,6 +2,6 @@
 
 from fastpalm.bench.catalogue import HEADLINE, select
 from fastpalm.bench.results import Result, load, markdown
-from fastpalm.bench.runner import run, warm_caches
+from fastpalm.bench.runner import run
 
-__all__ = ["HEADLINE", "Result", "load", "markdown", "run", "select", "warm_caches"]
+__all__ = ["HEADLINE", "Result", "load", "markdown", "run", "select"]

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import multiprocessing
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, wait
 from pathlib import Path
 
@@ -53,12 +53,6 @@ def _compiled_waves(
             yield from wave.items()
 
 
-def warm_caches(cases: Sequence[Case], workers: int) -> None:
-    """Fill the compilers' caches on disk, so that a later run starts sooner."""
-    for _ in _compiled_waves(cases, workers, True):
-        pass
-
-
 def run(
     cases: Sequence[Case],
     *,
@@ -66,11 +60,13 @@ def run(
     seconds: float = 0.5,
     workers: int = 0,
     compiled_peers: bool = True,
+    until_quiet: Callable[[], object] = lambda: None,
 ) -> Iterator[Result]:
     """Yield each case's result as it comes, and append it to the JSON lines file `out`.
 
     Each contender is timed for about `seconds`. With `workers`, that many cases compile at once,
     each in a process of its own, and are then timed in turn: a crash costs one case alone.
+    `until_quiet` waits for any other work that ran beside the compiling.
     """
     if not seconds > 0 or workers < 0:
         raise ValueError(f"need seconds above 0 and workers from 0, got {seconds} and {workers}")
@@ -78,6 +74,7 @@ def run(
         out.open("a").close()  # fail before the work, not after it
 
     def apart(case: Case, process: ProcessPoolExecutor) -> Result:
+        until_quiet()
         try:
             return process.submit(_measure, case, seconds, compiled_peers).result()
         except Exception as error:

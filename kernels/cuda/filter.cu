@@ -2,7 +2,7 @@
 //
 // An SM loads 32 floats a cycle but multiplies 128, so a load per tap is four times too slow. Each
 // thread therefore owns a PATCH_H x PATCH_W patch, DILATION apart, whose pixels share taps in
-// registers. WALK_LINES is that straight-line code, written by schedule.py.
+// registers. WALK_ONCE and WALK_TWICE are that straight-line code, written by schedule.py.
 
 enum Job { strongest, chosen, enhanced };
 
@@ -51,6 +51,15 @@ struct Winners {
   __device__ void point(int pixel, unsigned k) {
     const int byte = pixel % 4;
     packed[pixel / 4] = __byte_perm(packed[pixel / 4], k, 0x3210 + ((4 - byte) << 4 * byte));
+  }
+
+  __device__ void turn_over() {
+#pragma unroll
+    for (int pixel = 0; pixel < PATCH_H / 2 * PATCH_W; ++pixel) {
+      float& other = best[(PATCH_H - 1 - pixel / PATCH_W) * PATCH_W + pixel % PATCH_W];
+      const float held = other;
+      other = best[pixel], best[pixel] = held;
+    }
   }
 
   __device__ void offer(int pixel, unsigned k, float response) {
@@ -169,7 +178,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_AN_SM)
   const bool active = plane < tile.planes && tile.top + top < height && tile.left + left < width;
   // Volatile, or the compiler would merge loads across directions and run out of registers.
   volatile float* const corner = cells + plane * PLANE_CELLS + cell(top, left);
-#define TAP(row, column) corner[cell(row, column)]
+  constexpr int LAST_ROW = 2 * REACH + BAND - DILATION;
+  constexpr int upside_down = 0;
+#define TAP(row, column) \
+  (corner + upside_down * (cell(LAST_ROW - (row), 0) - cell(row, 0)))[cell(row, column)]
 #define ROW_OF(pixel) (pixel / PATCH_W * DILATION)
 #define COLUMN_OF(pixel) (pixel % PATCH_W * DILATION)
 
@@ -184,7 +196,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_AN_SM)
                       PLANE(index, tile.first_plane + plane)[at_y * index_y + at_x * index_x]);
       }
     }
-    WALK_LINES
+    WALK_ONCE
+#pragma unroll 1
+    for (int upside_down = 0; upside_down < 2 * MIRRORED; ++upside_down) {
+      WALK_TWICE
+      winners.turn_over();
+    }
     const float gain = JOB == enhanced ? scale[(tile.first_plane + plane) % unsigned(channels)] : 0;
 #pragma unroll
     for (int pixel = 0; pixel < PIXELS; ++pixel) {

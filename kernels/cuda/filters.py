@@ -60,8 +60,9 @@ def _filter_plan(
 ) -> Plan | None:
     processors, room = runtime.limits(device)
     size = (shape[0] * shape[1], shape[2], shape[3])
-    for candidate in shapes.filter_shapes(bank, size, interleaved, processors):
-        if finds_peak and candidate.planes > 1:
+    in_order = indexed or job == "chosen"
+    for candidate in shapes.filter_shapes(bank, size, interleaved, in_order, processors):
+        if bank.blur and candidate.planes > 1:  # its halo would crowd all other blocks out
             continue
         tiled = _filter_program(
             bank,

@@ -1,8 +1,9 @@
 """Compiles programs through CuPy, and launches them on torch's memory and current stream."""
 
+import array
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
@@ -10,6 +11,8 @@ from fastpalm.kernels.cuda.program import Program, program
 
 # launch(blocks, arguments): addresses and numbers alike are Python ints, passed in 64 bits.
 Launch = Callable[[int, tuple[int, ...]], None]
+
+_END, _BUFFER, _BUFFER_SIZE = 0, 1, 2  # CU_LAUNCH_PARAM_*
 
 
 class Limits(NamedTuple):
@@ -26,32 +29,33 @@ def limits(device: torch.device) -> Limits:
     )
 
 
-@functools.lru_cache(maxsize=256)
-def _cupy_stream(index: int, _handle: int) -> Any:
-    import cupy
-
-    return cupy.cuda.Stream.from_external(torch.cuda.current_stream(index))
-
-
 @functools.cache  # never dropped: a captured graph may still point at the kernel
 def load(program: Program, device: torch.device) -> Launch:
     """Compile a program, or find it in CuPy's disk cache, whose files appear whole or not at all."""
     import cupy
 
-    index, threads, shared_bytes = device.index, (program.threads,), program.shared_bytes
-    set_device = cupy.cuda.runtime.setDevice
+    index, set_device = device.index, cupy.cuda.runtime.setDevice
     with torch.cuda.device(index):
         set_device(index)
         kernel = cupy.RawKernel(program.source, "kernel", options=("--std=c++17",))
-        kernel.max_dynamic_shared_size_bytes = shared_bytes
+        kernel.max_dynamic_shared_size_bytes = program.shared_bytes
+        function = kernel.kernel
+    block = (program.threads, 1, 1, program.shared_bytes)
 
     def launch(blocks: int, arguments: tuple[int, ...]) -> None:
         if torch._C._cuda_getDevice() != index:
             with torch.cuda.device(index):
                 return launch(blocks, arguments)
         set_device(index)  # a new thread, such as autograd's, has no context until then
-        stream = _cupy_stream(index, torch._C._cuda_getCurrentRawStream(index))
-        kernel((blocks,), threads, arguments, shared_mem=shared_bytes, stream=stream)
+        # cuLaunchKernel's `extra` list, then what it points at. Calling the RawKernel instead,
+        # which boxes each argument, takes over twice as long.
+        extra = array.array(
+            "q", (_BUFFER, 0, _BUFFER_SIZE, 0, _END, 8 * len(arguments), *arguments)
+        )
+        address = extra.buffer_info()[0]
+        extra[1], extra[3] = address + 6 * 8, address + 5 * 8
+        stream = torch._C._cuda_getCurrentRawStream(index)
+        cupy.cuda.driver.launchKernel(function.ptr, blocks, 1, 1, *block, stream, 0, address)
 
     return launch
 

@@ -6,6 +6,7 @@ Loops over constant tables would say the same, but take the compiler many minute
 import itertools
 import math
 from collections import defaultdict, deque
+from collections.abc import Iterable
 
 from fastpalm.kernels.bank import LineFilter
 
@@ -35,29 +36,39 @@ class _Registers:
         return self._names[cell]
 
 
-def walk_lines(bank: LineFilter, patch: tuple[int, int], registers: int) -> str:
-    """Return code that offers each direction's response at each pixel of a patch to `winners`."""
+def _walk(bank: LineFilter, directions: Iterable[int], patch: Cell, registers: int) -> list[str]:
     pixels = [
         (bank.reach + row * bank.dilation, bank.reach + column * bank.dilation)
         for row, column in itertools.product(*map(range, patch))
     ]
     steps = []  # (direction, t, pixel, the cells that it adds)
-    for k, line in enumerate(bank.offsets):
-        for (t, (dy, dx)), (pixel, (y, x)) in itertools.product(
-            enumerate([(0, 0), *line]), enumerate(pixels)
-        ):
-            steps.append((k, t, pixel, [(y + dy, x + dx), (y - dy, x - dx)] if t else [(y, x)]))
+    for k in directions:
+        for t, (dy, dx) in enumerate([(0, 0), *bank.offsets[k]]):
+            for pixel, (y, x) in enumerate(pixels):
+                steps.append((k, t, pixel, [(y + dy, x + dx), (y - dy, x - dx)] if t else [(y, x)]))
 
     code: list[str] = []
     held = _Registers([cell for *_, cells in steps for cell in cells], registers, code)
     for k, t, pixel, cells in steps:
         taps, total = " + ".join([held.read(cell) for cell in cells]), f"s{k}_{pixel}"
         weight = f"{bank.weights[t].hex()}f"
-        code.append(
-            f"{total} = fmaf({weight}, {taps}, {total});"
-            if t
-            else f"float {total} = {weight} * {taps};"
-        )
+        if t:
+            code.append(f"{total} = fmaf({weight}, {taps}, {total});")
+        else:
+            code.append(f"float {total} = {weight} * {taps};")
         if t == len(bank.weights) - 1:
             code.append(f"winners.offer({pixel}, {k}, {total});")
-    return " \\\n".join(code)
+    return code
+
+
+def walk_lines(bank: LineFilter, patch: Cell, registers: int, mirrored: bool) -> tuple[str, str]:
+    """Return code that offers each direction's response at each pixel of a patch to `winners`.
+
+    The first part runs once. If `mirrored`, the second runs upright for directions k and upside
+    down for their mirror images D - k, which nearly halves the code but disturbs the order.
+    """
+    count = len(bank.offsets)
+    twice = range(1, (count + 1) // 2) if mirrored else range(0)
+    once = (k for k in range(count) if k not in twice and count - k not in twice)
+    first, second = (" \\\n".join(_walk(bank, part, patch, registers)) for part in (once, twice))
+    return first, second

@@ -51,7 +51,9 @@ __device__ inline Found find(const int* counts, int rank) {
   }
   if (threadIdx.x % 32 == 0) by_warp[threadIdx.x / 32] = total;
   __syncthreads();
-  for (int warp = 0; warp < threadIdx.x / 32; ++warp) above += by_warp[warp];
+#pragma unroll
+  for (int warp = 0; warp < THREADS / 32; ++warp)
+    above += warp < threadIdx.x / 32 ? by_warp[warp] : 0;
   for (int bin = highest; bin > highest - SHARE; above += counts[bin--])
     if (above < rank && rank <= above + counts[bin]) found = {bin, above, counts[bin]};
   __syncthreads();
@@ -63,7 +65,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
            float* threshold, const Totals* peaks, i64 tiles, int* histograms, i64 stage, i64 parts,
            i64 keep, i64 channels, i64 pixels) {
   __shared__ int counts[BINS];
-  const i64 plane = blockIdx.x / unsigned(parts);
+  // Last plane first: what the kernel before wrote last is still in the L2 cache.
+  const i64 plane = (gridDim.x - 1 - blockIdx.x) / unsigned(parts);
   const int share = unsigned(pixels + parts - 1) / unsigned(parts);
   const int first = blockIdx.x % unsigned(parts) * share, end = min(first + share, int(pixels));
   const In* row = PLANE(x, plane);

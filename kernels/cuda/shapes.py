@@ -23,14 +23,22 @@ def _cells(shape: Shape, size: Size, halo: float) -> float:
 
 
 def filter_shapes(
-    bank: LineFilter, size: Size, interleaved: bool, processors: int
+    bank: LineFilter, size: Size, interleaved: bool, in_order: bool, processors: int
 ) -> list[FilterShape]:
-    """Return shapes from the fastest to the one that holds the largest bank."""
+    """Return shapes from the fastest to the one that holds the largest bank.
+
+    `in_order` says that directions are recorded or looked up, so that none may be mirrored.
+    """
     shapes = []
-    if bank.taps <= _MOST_TAPS_FOR_4X4:
-        shapes = [FilterShape((32, 32), 4, (4, 4))]
+    mirrored = bank.taps > _MOST_TAPS_FOR_4X4 and not in_order
+    if bank.taps <= _MOST_TAPS_FOR_4X4 or mirrored:
+        tiles = [((32, 32), 4, 2)]
         if not interleaved:
-            shapes += [FilterShape((64, 64), 1, (4, 4)), FilterShape((56, 32), 1, (4, 4), 64, 4)]
+            tiles += [((64, 64), 1, 2), ((56, 32), 1, 4)]
+        shapes = [
+            FilterShape(tile, planes, (4, 4), 48 if mirrored else 64, blocks, mirrored)
+            for tile, planes, blocks in tiles
+        ]
         shapes.sort(key=lambda shape: _cells(shape, size, bank.reach / 6))  # a halo is only loaded
     shapes.append(FilterShape((32, 64 if size[2] > 32 else 32), 1, (2, 4), 48, 3))
     shapes = [shape for shape in shapes if _blocks(shape, size) >= processors]

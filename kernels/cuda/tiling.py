@@ -20,6 +20,7 @@ class FilterShape(NamedTuple):
     patch: tuple[int, int]  # a thread
     registers: int = 64  # taps held
     blocks: int = 2  # an SM, which caps the registers
+    mirrored: bool = False  # see `walk_lines`; only where no direction is recorded
 
 
 class AdjointShape(NamedTuple):
@@ -96,6 +97,7 @@ def filter_program(
     shared_bytes = shape.planes * (4 * plane_cells + max(4 * down, plane_cells))
     if shared_bytes > room:
         return None
+    once, twice = walk_lines(bank, shape.patch, shape.registers, shape.mirrored)
     source = program(
         "tile.cuh",
         "filter.cu",
@@ -115,7 +117,9 @@ def filter_program(
         SKEW=skew,
         PLANE_CELLS=plane_cells,
         BLOCKS_AN_SM=shape.blocks,
-        WALK_LINES=walk_lines(bank, shape.patch, shape.registers),
+        WALK_ONCE=once,
+        WALK_TWICE=twice,
+        MIRRORED=shape.mirrored,
     )
     return Tiled(source, (tile_h, tile_w), shape.planes)
 

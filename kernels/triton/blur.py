@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from fastpalm.kernels.bank import LineFilter
-from fastpalm.kernels.triton.indexing import block_of, load_wide, pixel_offsets, source
+from fastpalm.kernels.triton.indexing import block_of, load_wide, per_pixel, pixel_offsets, source
 from fastpalm.kernels.triton.runtime import launch_over, table
 
 
@@ -34,7 +34,7 @@ def _shifted(
     return load_wide(x + pixel_offsets(strides, plane, channels, rows, columns), inside)
 
 
-@triton.jit
+@per_pixel
 def _pad_and_blur(
     x,
     x_strides,
@@ -80,7 +80,7 @@ def _pad_and_blur(
     )
 
 
-@triton.jit
+@per_pixel
 def _unblur(
     x,
     x_strides,

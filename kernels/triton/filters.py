@@ -13,6 +13,7 @@ from fastpalm.kernels.triton.blur import padded_input, unblur
 from fastpalm.kernels.triton.indexing import (
     block_of,
     load_wide,
+    per_pixel,
     pixel_offsets,
     plane_offset,
     source,
@@ -66,7 +67,7 @@ def _response(centres, centre, line, weights, pitch, HALF: tl.constexpr):
     return total
 
 
-@triton.jit
+@per_pixel
 def _filter(
     padded,
     out,
@@ -183,7 +184,7 @@ def _add_at(sums, rows, columns, share, height, width, inside, PADDING: tl.const
     tl.atomic_add(sums + (to_rows * width + to_columns), share, inside, sem="relaxed")
 
 
-@triton.jit
+@per_pixel
 def _send(
     grad,
     grad_strides,
@@ -224,7 +225,7 @@ def _send(
         _add_at(sums, rows - dy, columns - dx, share, height, width, inside, PADDING)
 
 
-@triton.jit
+@per_pixel
 def _receive(
     sums,
     totals,

@@ -3,6 +3,13 @@
 import triton
 import triton.language as tl
 
+# For kernels over `block_of`. Knowing no alignment, the compiler gives neighbouring lanes
+# neighbouring pixels, which suits unaligned taps; and one build serves every size.
+per_pixel = triton.jit(
+    do_not_specialize=["channels", "height", "width", "parts", "directions", "reach", "rim"],
+    do_not_specialize_on_alignment=["out", "index", "grad", "x", "raw", "padded", "sums"],
+)
+
 
 @triton.jit
 def block_of(height, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):

@@ -18,7 +18,7 @@
 struct Index {
   unsigned x;
 };
-static Index threadIdx, blockIdx;
+static Index threadIdx, blockIdx, gridDim;
 static float* shared_memory;
 
 template <class To, class From>
@@ -93,7 +93,7 @@ static void run(void (*)(Parameters...), unsigned blocks, unsigned threads, size
   constexpr size_t STACK = 1 << 17, GUARD = 4096;
   static const long long* args;
   static std::vector<char> finished;
-  args = arguments, block_threads = threads;
+  args = arguments, block_threads = threads, gridDim.x = blocks;
   char* stacks = static_cast<char*>(std::malloc(threads * STACK));
   std::vector<unsigned char> memory;
 

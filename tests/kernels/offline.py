@@ -17,6 +17,7 @@ from triton.backends.compiler import GPUTarget
 
 from fastpalm import ops
 from fastpalm.kernels import cuda
+from fastpalm.kernels.triton.paper import on_paper
 from fastpalm.ops import backends
 
 SHARED_BYTES = {80: 163 * 1024, 90: 227 * 1024}
@@ -37,7 +38,7 @@ def usage(cubin):
 def cuda_usage(program, architecture):
     handle = nvrtc.createProgram(program.source, "kernel.cu", [], [])
     try:
-        nvrtc.compileProgram(handle, ["--std=c++17", f"-arch=sm_{architecture}"])
+        nvrtc.compileProgram(handle, ["--std=c++17", "-default-device", f"-arch=sm_{architecture}"])
     except nvrtc.NVRTCError as error:
         raise RuntimeError(nvrtc.getProgramLog(handle)) from error
     constants = dict(re.findall(r"#define (JOB|REACH|PATCH_[HW]|INDEXED) (\w+)", program.source))
@@ -61,6 +62,7 @@ def call_every_kernel(backend):
     both_ways(ops.lfeb, features, torch.ones(64))
     both_ways(ops.line_energy, torch.empty(1, 1, 9, 9, dtype=torch.float16))[0].sum().backward()
     if backend == "triton":
+        on_paper(images, torch.ones(64, dtype=torch.bool), torch.ones(3))
         both_ways(ops.rasterize_bezier, torch.empty(2, 3, 4, 2), torch.ones(2, 3), 32)
         both_ways(
             ops.rasterize_segments, torch.empty(2, 3, 2, 2), torch.ones(2, 3), 32, torch.ones(2, 3)

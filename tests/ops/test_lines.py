@@ -137,6 +137,15 @@ def test_large_banks(target, bank):
     check_line_energy(target, noise((1, 1, 37, 23)), "contiguous", **bank)
 
 
+@pytest.mark.parametrize("directions", [12, 11])
+def test_inference_gives_the_values_that_training_does(target, directions):
+    x = placed(noise((1, 2, 64, 128)), target)
+    options = {"directions": directions, "backend": target.backend}
+    assert torch.equal(
+        ops.line_energy(x, **options), ops.line_energy(x.requires_grad_(), **options)
+    )
+
+
 def test_orientation_names_the_strongest_direction(target):
     x = noise((1, 2, 33, 40))
     index = ops.line_orientation(placed(x, target), kernel_size=9, backend=target.backend)

@@ -1,8 +1,11 @@
 """The parts of the contract that only a real GPU can show."""
 
+import os
+import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -118,7 +121,6 @@ def test_tile_shapes_for_a_full_gpu_agree_with_those_for_one_image(backend, layo
             assert all(torch.equal(a[-1:, -1:], b) for a, b in zip(whole, alone, strict=True))
 
 
-@pytest.mark.xdist_group("memory")
 @pytest.mark.parametrize("name", ["pcem", "crease_energy", "lfeb", "rasterize_bezier"])
 def test_more_than_2_to_the_31_elements(backend, name):
     torch.cuda.empty_cache()
@@ -148,7 +150,7 @@ def test_more_than_2_to_the_31_elements(backend, name):
     torch.cuda.empty_cache()
 
 
-def test_processes_may_race_to_compile_and_be_killed(tmp_path, monkeypatch):
+def test_processes_may_race_to_compile_cuda_and_be_killed(tmp_path, monkeypatch):
     pytest.importorskip("cupy")
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
     code = (
@@ -165,3 +167,38 @@ def test_processes_may_race_to_compile_and_be_killed(tmp_path, monkeypatch):
         racer.communicate()
         assert racer.returncode == 0
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def visit_every_tile_shape(backend):
+    step(image(shape=(1, 1, 371, 365)), backend)
+    step(image(shape=(16, 3, 67, 130)), backend)
+    step(image(shape=(9, 17, 35, 33)).contiguous(memory_format=torch.channels_last), backend)
+    torch.cuda.synchronize()
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_compute_sanitizer_is_clean(backend, tool):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("needs the CUDA toolkit's compute-sanitizer")
+    code = f"import tests.ops.test_on_gpu as tests; tests.visit_every_tile_shape({backend!r})"
+    ours = ["--kernel-name-exclude", "kns=at6native"]  # torch's own kernels are not on trial
+    run = subprocess.run(
+        [
+            "compute-sanitizer",
+            "--tool",
+            tool,
+            "--error-exitcode",
+            "1",
+            *ours,
+            sys.executable,
+            "-c",
+            code,
+        ],
+        env={**os.environ, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},  # or tensors share allocations
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    assert run.returncode == 0, run.stdout[-3000:] + run.stderr[-3000:]
+    assert "SUMMARY: 0 " in run.stdout
