@@ -79,9 +79,14 @@ def to_tensor(images: Sequence[Pixels]) -> Tensor:
 
 def to_bytes(images: Tensor) -> Pixels:
     """Round values in [0, 1] to uint8 on their device, and return them as an array."""
-    if images.dtype != torch.uint8:
-        images = images.detach().float().mul(255).round_().clamp_(0, 255).to(torch.uint8)
-    return images.cpu().numpy()
+    if images.dtype == torch.uint8:
+        return images.cpu().numpy()
+    images = images.detach().float()
+    if images.is_cpu and images.numel():
+        # One pass: a second float batch would be paged in afresh at every call.
+        row = images.reshape(1, -1).numpy()
+        return cv2.addWeighted(row, 255, row, 0, 0, dtype=cv2.CV_8U).reshape(images.shape)
+    return images.mul(255).round_().clamp_(0, 255).to(torch.uint8).cpu().numpy()
 
 
 def encode(pixels: Pixels, suffix: str = ".png", *, line_art: bool = False) -> bytes:

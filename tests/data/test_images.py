@@ -116,9 +116,10 @@ def test_another_library_reads_what_is_written(tmp_path, pixels):
     assert len(list(tmp_path.iterdir())) == 1
 
 
-def test_bytes_round_and_saturate():
-    values = torch.tensor([-1, 0, 0.4 / 255, 0.6 / 255, 1, 2])
-    assert to_bytes(values).tolist() == [0, 0, 0, 1, 255, 255]
+@pytest.mark.parametrize("count", [0, 1, 4, 6])
+def test_bytes_round_and_saturate(device, count):
+    values = torch.tensor([2, -1, 0, 0.4 / 255, 0.6 / 255, 1], device=device)
+    assert to_bytes(values[:count]).tolist() == [255, 0, 0, 0, 1, 255][:count]
 
 
 def test_a_sheet_fills_rows_first():
