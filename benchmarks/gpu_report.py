@@ -71,11 +71,11 @@ def main() -> int:
         print(f"{result.case}, µs: {'; '.join(times)}", result.failed or "", flush=True)
     if tests and not args.tiny:
         tests.append(start_tests(args.tiny, huge=True))
-    failed = any([process.wait() for process in tests])
+    failed = sum(process.wait() != 0 for process in tests)
     verdict = "FAILED" if failed else "passed" if tests else "not run"
     report.write_text(f"{bench.markdown(results)}- Tests: {verdict}.\n", encoding="utf-8")
     print(f"\n{report.read_text(encoding='utf-8')}")
-    return int(failed or any(result.failed for result in results))
+    return int(failed > 0 or any(result.failed for result in results))
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def primitive(
     def differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         assert backward is not None
         leading = () if all(grad is None for grad in grads) else backward(ctx, *grads)
-        return leading + (None,) * (ctx.arguments - len(leading))
+        return leading + (None,) * (int(ctx.arguments) - len(leading))
 
     def forward(ctx: Any, *args: Any) -> Any:
         outputs = run(*args)

@@ -3,7 +3,7 @@
 import array
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -22,7 +22,7 @@ class Limits(NamedTuple):
 
 @functools.cache
 def limits(device: torch.device) -> Limits:
-    properties = torch.cuda.get_device_properties(device)
+    properties: Any = torch.cuda.get_device_properties(device)
     static = 4096  # the kernels' own __shared__ variables
     return Limits(
         properties.multi_processor_count, properties.shared_memory_per_block_optin - static
@@ -31,7 +31,7 @@ def limits(device: torch.device) -> Limits:
 
 @functools.cache  # never dropped: a captured graph may still point at the kernel
 def load(program: Program, device: torch.device) -> Launch:
-    """Compile a program, or find it in CuPy's disk cache, whose files appear whole or not at all."""
+    """Compile a program, or find it in CuPy's disk cache, which is written atomically."""
     import cupy
 
     index, set_device = device.index, cupy.cuda.runtime.setDevice

@@ -38,7 +38,7 @@ def processors(device: torch.device) -> int:
 @functools.cache  # never dropped: a captured graph may still point at the table
 def table(values: tuple[Any, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
     """Return constants on a device."""
-    # Made in another thread, so that it cannot land in the memory pool of a CUDA graph being warmed.
+    # Made in another thread, to keep it out of the memory pool of a CUDA graph being warmed up.
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(torch.tensor, values or (0,), dtype=dtype, device=device).result()
 

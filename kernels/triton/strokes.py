@@ -148,7 +148,7 @@ def _follow(
             tl.minimum(y0, y1) - reach, tl.maximum(y0, y1) + reach, height
         )
 
-        # The piece as seen from its first pixel: in float32 from here, however far off its ends are.
+        # The piece as seen from its first pixel: float32 will do, however far off its ends are.
         squared = (x1 - x0) * (x1 - x0) + (y1 - y0) * (y1 - y0)
         per_length = tl.where(squared > 0, 1 / tl.sqrt(squared), 0.0)
         along_x, along_y = (

@@ -154,7 +154,8 @@ def test_processes_may_race_to_compile_cuda_and_be_killed(tmp_path, monkeypatch)
     pytest.importorskip("cupy")
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
     code = (
-        "import torch, fastpalm.ops as ops; x = torch.rand(64, 1, 100, 100, device='cuda'); print(flush=True);"
+        "import torch, fastpalm.ops as ops; x = torch.rand(64, 1, 100, 100, device='cuda');"
+        "print(flush=True);"
         "assert ops.pcem(x, backend='cuda').sum((2, 3)).sub(1000).abs().max() <= 2"
     )
     victim, *racers = (
