@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,6 @@ _NOBODYS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", _LOCK)
 @dataclass(frozen=True)
 class OutputFolder:
     root: Path
-    _made: set[Path] = field(default_factory=set)
 
     def holds(self, name: str) -> bool:
         return os.path.lexists(os.path.join(self.root, name))
@@ -33,9 +32,8 @@ class OutputFolder:
     def write(self, name: str, data: bytes) -> None:
         """Write or replace a file under its relative name. Threads may call this at once."""
         path = self.root / name
-        if path.parent not in self._made:
+        if not os.path.isdir(path.parent):
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._made.add(path.parent)
         write_whole(path, data, staging=self.root)
 
 

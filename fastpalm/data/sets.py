@@ -14,6 +14,7 @@ from fastpalm.ops.checks import checked_count
 
 MOST_IDS = 10**9
 MOST_SAMPLES = 10**6
+_MOST_A_BATCH = 128  # however few its pixels, an image costs the memory of its geometry
 _SHEET_SIDE = 6  # identities down, samples across
 _LARGEST_TILE = 256
 
@@ -50,7 +51,7 @@ def write_image_set(
     samples = checked_count("samples", samples, MOST_SAMPLES)
     first = draw([0], [0])  # bad settings raise here, before there is a folder
     turn, total = turn_on(first.device), ids * samples
-    step = max(BATCH_PIXELS // first.numel(), 1)
+    step = min(max(BATCH_PIXELS // first.numel(), 1), _MOST_A_BATCH)
     if step > samples:
         step -= step % samples  # what an identity's samples share is then made once
     done = written = 0

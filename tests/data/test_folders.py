@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -120,3 +121,15 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypat
             folder.write("a.png", b"new")
     assert sorted(os.listdir(tmp_path)) == ["a.png", "manifest.json"]
     assert (tmp_path / "a.png").read_bytes() == b"old"
+
+
+def test_memory_does_not_grow_with_the_subfolders(tmp_path):
+    with output_folder(tmp_path, "make", {}) as folder:
+        tracemalloc.start()
+        try:
+            for number in range(500):
+                folder.write(f"{number}/a.png", b"")
+            blocks = len(tracemalloc.take_snapshot().traces)
+        finally:
+            tracemalloc.stop()
+    assert blocks < 500

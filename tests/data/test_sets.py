@@ -45,3 +45,11 @@ def test_a_huge_set_is_never_listed(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write(tmp_path, 10**9, 13, failing)
     assert len(find_images(tmp_path).images) == 13
+
+
+def test_small_images_do_not_make_huge_batches(tmp_path):
+    batches = []
+    write(
+        tmp_path, 30, 10, lambda ids, _: batches.append(len(ids)) or torch.ones(len(ids), 1, 2, 2)
+    )
+    assert sorted(batches) == [1, 60, 120, 120]
