@@ -16,7 +16,7 @@ import torch
 
 from fastpalm.data.files import AnyPath
 from fastpalm.data.finding import find_images
-from fastpalm.data.folders import output_folder
+from fastpalm.data.folders import LEDGER, output_folder
 from fastpalm.data.images import (
     LARGEST_SIZE,
     Pixels,
@@ -26,7 +26,7 @@ from fastpalm.data.images import (
     resized,
     to_tensor,
 )
-from fastpalm.data.ledger import LEDGER, Ledger, fingerprint
+from fastpalm.data.ledger import Ledger, fingerprint
 from fastpalm.data.naming import output_stems
 from fastpalm.data.workers import BATCH_PIXELS, Progress, run_jobs, turn_on, worker_count
 from fastpalm.ops import crease_energy, pcem

@@ -18,8 +18,9 @@ from fastpalm.data.files import PARTIAL, AnyPath, write_whole
 FORMAT = 1
 MANIFEST = "manifest.json"
 SHEET = "contact-sheet.png"
+LEDGER = ".fastpalm-sources"
 _LOCK = ".fastpalm-lock"
-_NOBODYS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", _LOCK)
+_NOT_CONTENT = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", MANIFEST, LEDGER, _LOCK)
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,15 @@ class OutputFolder:
         write_whole(path, data, staging=self.root)
 
 
-def _check_fits(root: Path, wanted: Mapping[str, Any]) -> None:
+def _is_bare(root: Path) -> bool:
+    with os.scandir(root) as entries:
+        return all(e.name in _NOT_CONTENT or e.name.startswith(PARTIAL) for e in entries)
+
+
+def _check_fits(root: Path, wanted: Mapping[str, Any], bare: bool) -> None:
     advice = "choose a new or empty folder"
     if not (root / MANIFEST).exists():
-        if any(name not in _NOBODYS and not name.startswith(PARTIAL) for name in os.listdir(root)):
+        if not bare:
             raise ValueError(f"{root} holds files that fastpalm did not write: {advice}")
         return
     try:
@@ -49,7 +55,7 @@ def _check_fits(root: Path, wanted: Mapping[str, Any]) -> None:
     except (ValueError, KeyError, TypeError):
         raise ValueError(f"{root / MANIFEST} is not a manifest of fastpalm's: {advice}") from None
     for key in (*wanted, *was):
-        if was.get(key) != wanted.get(key):
+        if not bare and was.get(key) != wanted.get(key):
             difference = f"{key} {was.get(key)!r}, not {wanted.get(key)!r}"
             raise ValueError(f"{root} was made with {difference}: {advice}")
 
@@ -76,7 +82,10 @@ def output_folder(
         raise ValueError(f"another run is writing to {root}") from None
     with lock:
         try:
-            _check_fits(root, {**identity, **settings})
+            bare = _is_bare(root)  # emptied by hand, or begun by a run that wrote nothing
+            _check_fits(root, {**identity, **settings}, bare)
+            if bare:
+                (root / LEDGER).unlink(missing_ok=True)
             for litter in root.glob(f"{PARTIAL}*"):  # of a run that was killed
                 litter.unlink()
             folder = OutputFolder(root)

@@ -6,9 +6,7 @@ import threading
 import zlib
 from typing import Self
 
-from fastpalm.data.folders import OutputFolder
-
-LEDGER = ".fastpalm-sources"
+from fastpalm.data.folders import LEDGER, OutputFolder
 
 
 def fingerprint(data: bytes) -> str:

@@ -191,3 +191,19 @@ def test_real_palms_match_the_authors_masks(shared, tmp_path, dst):
     extract_creases(tmp_path / "real", dst, preset="release-loss")
     for index, mask in enumerate(golden["mask_k35"]):
         assert ((load(dst / f"{index}.png") > 0) != (mask > 0)).sum() <= 4
+
+
+def test_a_folder_that_was_emptied_by_hand_is_empty(src, dst):
+    extract_creases(src / "0", dst)
+    for path in dst.glob("[!.]*"):  # as `rm dst/*` does
+        path.unlink()
+    assert extract_creases(src / "1", dst, size=32).written == 3
+    assert len((dst / ".fastpalm-sources").read_text().splitlines()) == 3
+
+
+def test_a_run_that_wrote_nothing_binds_no_later_one(src, dst):
+    with pytest.raises(ValueError, match="did not write"):
+        extract_creases(src, dst, overlay=src / "0")
+    assert extract_creases(src, dst, size=32).written == 6
+    with pytest.raises(ValueError, match="size 32, not None"):
+        extract_creases(src, dst)

@@ -66,8 +66,8 @@ def test_no_two_outputs_are_one_file_even_with_case_ignored(names):
 
 
 def test_the_manifest_keeps_other_settings_out(tmp_path):
-    with output_folder(tmp_path, "make", {"seed": 1, "size": (2, 3)}, ids=4):
-        pass
+    with output_folder(tmp_path, "make", {"seed": 1, "size": (2, 3)}, ids=4) as folder:
+        folder.write("a.png", b"")
     before = (tmp_path / "manifest.json").read_bytes()
     manifest = json.loads(before)
     assert manifest.pop("versions")["fastpalm"] == __version__
