@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from fastpalm.data.files import AnyPath
-from fastpalm.data.finding import find_images
+from fastpalm.data.finding import SUFFIXES, find_images
 from fastpalm.data.folders import LEDGER, output_folder
 from fastpalm.data.images import (
     LARGEST_SIZE,
@@ -60,7 +60,8 @@ class _Image(NamedTuple):
 def overlay_creases(palm: Pixels, creases: Pixels) -> Pixels:
     """Return an RGB picture of an (H, W) palm, red where `creases` is not 0."""
     if palm.dtype != np.uint8:  # 10 bits in 16 would look black
-        palm = cv2.convertScaleAbs(palm.astype(np.float32), alpha=255 / (float(palm.max()) or 1))
+        palm = palm.astype(np.float32)
+        palm = cv2.normalize(palm, palm, 0, 255, cv2.NORM_MINMAX).round().astype(np.uint8)
     picture = cv2.cvtColor(palm, cv2.COLOR_GRAY2RGB)
     picture[creases != 0] = _CREASE_COLOUR
     return picture
@@ -150,7 +151,10 @@ class _Extractor:
                 result.written += 1
 
 
-def _check_apart(source: Path, folders: Sequence[AnyPath]) -> None:
+def _check_folders(source: Path, folders: Sequence[AnyPath]) -> None:
+    for folder in map(Path, folders):
+        if folder.suffix.lower() in SUFFIXES and not folder.exists():
+            raise ValueError(f"{folder} names an image, but outputs go to a folder")
     for outer, inner in itertools.permutations([source, *folders], 2):
         if outer is not source and Path(inner).resolve().is_relative_to(Path(outer).resolve()):
             raise ValueError(f"the output folder {outer} must not be or contain {inner}")
@@ -175,12 +179,12 @@ def extract_creases(
     of `crease_energy` and for pictures. A bad image is recorded in the result, not raised.
     """
     check_choice("preset", preset, PRESETS)
-    fraction = checked_fraction(fraction)
+    fraction, device = checked_fraction(fraction), torch.device(device)
     size = None if size is None else checked_count("size", size, LARGEST_SIZE)
     asked: dict[Kind, AnyPath | None]
     asked = {"creases": destination, "energy": energy, "overlay": overlay}
     folders = {kind: path for kind, path in asked.items() if path is not None}
-    _check_apart(Path(source), list(folders.values()))
+    _check_folders(Path(source), list(folders.values()))
     # Outputs that lie inside the source, this run's or an earlier one's, are not input.
     listing = find_images(source, skip=lambda folder: (folder / LEDGER).exists())
     if not listing.images and not listing.unreadable:
@@ -204,9 +208,7 @@ def extract_creases(
                 settings["fraction"] = fraction
             folder = stack.enter_context(output_folder(path, "extract", settings))
             ledgers[kind] = stack.enter_context(Ledger(folder))
-        work = _Extractor(
-            listing.root, ledgers, preset, fraction, size, torch.device(device), overwrite
-        )
+        work = _Extractor(listing.root, ledgers, preset, fraction, size, device, overwrite)
         step = min(_FILES_A_JOB, len(files) // (4 * worker_count()) + 1)
         run_jobs(work, (files[at : at + step] for at in range(0, len(files), step)), collect)
     return total

@@ -7,7 +7,7 @@ import pytest
 import torch
 from PIL import Image
 
-from fastpalm.data import extract_creases, extraction
+from fastpalm.data import extract_creases, extraction, overlay_creases
 from fastpalm.data.workers import BATCH_PIXELS
 from fastpalm.ops import crease_energy, pcem
 from tests.data.palms import contents, load, palm, pictures, save
@@ -207,3 +207,16 @@ def test_a_run_that_wrote_nothing_binds_no_later_one(src, dst):
     assert extract_creases(src, dst, size=32).written == 6
     with pytest.raises(ValueError, match="size 32, not None"):
         extract_creases(src, dst)
+
+
+@pytest.mark.parametrize(
+    "ramp", [np.int16([[-100, -60, 100]]), np.float32([[-1, -0.6, 1]]), np.uint16([[0, 200, 1000]])]
+)
+def test_an_overlay_keeps_the_order_of_greys_at_any_depth(ramp):
+    assert overlay_creases(ramp, np.zeros((1, 3), np.uint8))[0, :, 0].tolist() == [0, 51, 255]
+
+
+def test_an_images_name_is_not_taken_for_a_new_folder(src, tmp_path):
+    with pytest.raises(ValueError, match=r"out\.PNG names an image"):
+        extract_creases(src / "0/0.png", tmp_path / "out.PNG")
+    assert os.listdir(tmp_path) == ["src"]
