@@ -1,5 +1,6 @@
 """Writes labelled image sets, as `<id>/<sample>.png`."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ _LARGEST_TILE = 256
 
 
 def _name(identity: int, sample: int) -> str:
-    """Of a width that no set size changes, so that sorted folders are in the order of the ids."""
+    """Of a width that the set's size does not change, so that a set can be extended."""
     return f"{identity:06}/{sample:03}.png"
 
 
@@ -73,6 +74,9 @@ def write_image_set(
             progress(done, total)
 
     with output_folder(destination, command, settings, ids=ids, samples=samples) as folder:
+        if folder.holds(_name(ids, 0)) or folder.holds(_name(0, samples)):
+            message = f"{destination} holds more than {ids:,} x {samples:,} images, and keeps them"
+            warnings.warn(message, stacklevel=2)
         run_jobs(fill, (range(at, min(at + step, total)) for at in range(0, total, step)), collect)
         _write_sheet(folder, min(ids, _SHEET_SIDE), min(samples, _SHEET_SIDE))
     return written

@@ -10,6 +10,10 @@ _BACKGROUND = 80  # a grey that stands out from white patterns, palms and black 
 
 def contact_sheet(images: Tensor, columns: int = 8, *, gap: int = 4) -> Pixels:
     """Tile (N, 1 or 3, H, W) images in [0, 1] row by row, as (height, width, 1 or 3) uint8."""
+    if images.ndim != 4 or not len(images):
+        raise ValueError(f"images must have shape (N, C, H, W), N > 0, got {tuple(images.shape)}")
+    if columns < 1:
+        raise ValueError(f"columns must be at least 1, got {columns!r}")
     count, channels, height, width = images.shape
     columns = min(columns, count)
     rows = -(-count // columns)

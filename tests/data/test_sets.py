@@ -2,7 +2,7 @@ import pytest
 import torch
 from torchvision.datasets import ImageFolder
 
-from fastpalm.data import find_images, write_image_set
+from fastpalm.data import contact_sheet, find_images, write_image_set
 from tests.data.palms import contents, load
 
 
@@ -53,3 +53,20 @@ def test_small_images_do_not_make_huge_batches(tmp_path):
         tmp_path, 30, 10, lambda ids, _: batches.append(len(ids)) or torch.ones(len(ids), 1, 2, 2)
     )
     assert sorted(batches) == [1, 60, 120, 120]
+
+
+@pytest.mark.parametrize(("ids", "samples"), [(2, 2), (3, 1)])
+def test_asking_for_less_than_a_set_holds_keeps_it_and_says_so(tmp_path, ids, samples):
+    write(tmp_path, 3, 2)
+    with pytest.warns(UserWarning, match=f"holds more than {ids} x {samples} images"):
+        assert write(tmp_path, ids, samples) == 0
+    assert len(find_images(tmp_path).images) == 6
+
+
+@pytest.mark.parametrize(
+    ("shape", "columns", "cause"),
+    [((0, 1, 4, 4), 8, "images"), ((2, 4, 4), 8, "images"), ((2, 1, 4, 4), 0, "columns")],
+)
+def test_a_sheet_names_a_bad_argument(shape, columns, cause):
+    with pytest.raises(ValueError, match=f"{cause} must"):
+        contact_sheet(torch.zeros(shape), columns)
