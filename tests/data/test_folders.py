@@ -127,8 +127,8 @@ def test_memory_does_not_grow_with_the_subfolders(tmp_path):
     with output_folder(tmp_path, "make", {}) as folder:
         tracemalloc.start()
         try:
-            for number in range(500):
-                folder.write(f"{number}/a.png", b"")
+            for number in range(500):  # of few distinct parts, which pathlib may intern for good
+                folder.write(f"{number // 25}/{number % 25}/a.png", b"")
             blocks = len(tracemalloc.take_snapshot().traces)
         finally:
             tracemalloc.stop()
