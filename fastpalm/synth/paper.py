@@ -26,10 +26,8 @@ def _box(width: float) -> Table:
 
 def _in_place(ink: Tensor, blurred: Tensor, box: Table) -> Tensor:
     marks, taps = blurred.contiguous(), torch.from_numpy(box.host)
-    addresses, (images, _, height, width) = (
-        (ink.data_ptr(), marks.data_ptr(), taps.data_ptr()),
-        ink.shape,
-    )
+    addresses = ink.data_ptr(), marks.data_ptr(), taps.data_ptr()
+    images, _, height, width = ink.shape
     core().on_paper(*addresses, len(box.host) // 2, images, height, width, torch.get_num_threads())
     return ink
 

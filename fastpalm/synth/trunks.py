@@ -82,15 +82,10 @@ def _arrays(layout: Layout) -> tuple[Array, Array, Array, Array, int]:
             add([tip], points.index(start))
 
     size = len(points)
-    nodes, jitter = (
-        np.zeros((MOST_NODES, 3), np.float32),
-        np.zeros((MOST_TRUNK_NODES, 3), np.float32),
-    )
-    nodes[:size, :2], jitter[:first_finger], jitter[first_finger:size] = (
-        points,
-        _JITTER,
-        _FINGER_JITTER,
-    )
+    nodes = np.zeros((MOST_NODES, 3), np.float32)
+    nodes[:size, :2] = points
+    jitter = np.zeros((MOST_TRUNK_NODES, 3), np.float32)
+    jitter[:first_finger], jitter[first_finger:size] = _JITTER, _FINGER_JITTER
     fed = np.zeros(MOST_NODES, np.int64)
     for node in reversed(range(size)):
         fed[node] = max(fed[parents == node].sum(), 1) * (parents[node] >= 0)

@@ -56,6 +56,14 @@ def test_trees_have_the_size_of_the_releases(forest):
     assert forest.layouts.bincount().min() > 18
 
 
+def test_an_identity_jitters_its_trunk_and_its_finger_ends_less(forest):
+    for index, layout in enumerate(trunks.LAYOUTS):
+        size, tips = trunks.SIZES[index], 2 * len(layout.fingers)
+        moves = (forest.nodes[forest.layouts == index].numpy() - trunks.NODES[index])[:, :size]
+        assert np.abs(moves[:, :-tips]).max((0, 1)) == pytest.approx((3, 5, 7), rel=0.05)
+        assert np.abs(moves[:, -tips:]).max((0, 1)) == pytest.approx((1.5, 2, 7), rel=0.05)
+
+
 def test_vessels_wind_from_end_to_end_in_unit_steps(forest):
     cosines = []
     for row in range(4):
