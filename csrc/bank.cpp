@@ -11,6 +11,20 @@ static List<T> list_of(const std::vector<T>& items) {
   return {items.data(), int(items.size())};
 }
 
+static bool walkable(const Bank& bank, const std::vector<BankStore::Line>& lines) {
+  const int steps = lines.at(0).size();
+  if (kWalkAngles % bank.directions || steps < 1 || steps > kLongestWalk) return false;
+  for (int k = 0; k < bank.directions; ++k) {
+    for (int t = 1; t <= steps; ++t) {
+      const Offset tap = walk_offset(k * kWalkAngles / bank.directions, t);
+      const int dy = tap.dy * bank.dilation, dx = tap.dx * bank.dilation;
+      const auto own = lines[k][t - 1];
+      if (own != std::pair(dy, dx) && own != std::pair(-dy, -dx)) return false;
+    }
+  }
+  return true;
+}
+
 BankStore::BankStore(const std::vector<Line>& lines, std::vector<float> weights,
                      std::vector<float> blur, Padding padding)
     : weights_(std::move(weights)), blur_(std::move(blur)) {
@@ -28,6 +42,8 @@ BankStore::BankStore(const std::vector<Line>& lines, std::vector<float> weights,
     return a.dx != b.dx ? a.dx > b.dx : a.weight > b.weight;
   });
   grow_tree(lines);
+  bank.dilation = std::max(bank.reach / std::max(int(weights_.size()) - 1, 1), 1);
+  bank.walkable = walkable(bank, lines);
   bank.blur_reach = std::max(int(blur_.size()) - 1, 0);
   bank.padding = padding;
   bank.weights = list_of(weights_), bank.blur = list_of(blur_);

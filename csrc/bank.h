@@ -36,8 +36,24 @@ struct Pair {
   int save;  // the slot that keeps the sum after this pair, or 0
 };
 
+struct Offset {
+  int dy, dx;
+};
+
+// Step t of the lines that walks.simd.cpp unrolls, 15 degrees apart. They define nothing: a bank
+// takes that path only where its own taps turn out to be these.
+constexpr int kWalkAngles = 12, kLongestWalk = 17;
+[[gnu::always_inline]] constexpr Offset walk_offset(int angle, int t) {
+  constexpr double kTangents[] = {0, 0.2679492, 0.5773503, 1};  // of 0, 15, 30 and 45 degrees
+  const int from_axis = angle % 6 > 3 ? 6 - angle % 6 : angle % 6;
+  const int aside = int(t * kTangents[from_axis] + 0.5) * (angle > 6 ? -1 : 1);
+  return angle > 3 && angle < 9 ? Offset{t, aside} : Offset{aside, t};
+}
+
 struct Bank {
-  int directions, reach, blur_reach, slots;  // slot 0 holds the centre tap
+  int directions, reach, dilation, blur_reach;
+  int slots;      // slot 0 holds the centre tap
+  bool walkable;  // whether its lines are those of `walk_offset`, dilated
   Padding padding;
   List<float> weights, blur;  // from the centre outward
   List<Branch> branches;

@@ -14,6 +14,7 @@ template <class T>
 constexpr T ceil_div(T value, T divisor) {
   return (value + divisor - 1) / divisor;
 }
+constexpr int round_up(int value, int unit) { return ceil_div(value, unit) * unit; }
 constexpr int floor_to_line(int x) { return x & -kLine; }
 constexpr int ceil_to_line(int x) { return floor_to_line(x + kLine - 1); }
 

@@ -70,9 +70,10 @@ void pcem(Tensor x, const BankStore& store, int keep, float round_off, Tensor ou
 }
 
 const Bindings bindings([](py::module_& m) {
-  py::class_<BankStore>(m, "Bank").def(
-      py::init([](const std::vector<BankStore::Line>& lines, std::vector<float> weights,
-                  std::vector<float> blur, int padding) {
+  py::class_<BankStore>(m, "Bank")
+      .def_property_readonly("walkable", [](const BankStore& store) { return store.bank.walkable; })
+      .def(py::init([](const std::vector<BankStore::Line>& lines, std::vector<float> weights,
+                       std::vector<float> blur, int padding) {
         return std::make_unique<BankStore>(lines, weights, blur, Padding(padding));
       }));
   m.def("filter_max", &filter_max, ReleaseGil());

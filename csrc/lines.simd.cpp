@@ -216,8 +216,7 @@ void filter_adjoint(const Image& grad, const Image& index, const Bank& bank, con
     for (int c = 0; c < group.planes; ++c) {
       window.filter(c, [tile, plane = window.canvas()[c]](const auto& adjoint) {
         for_each_vector(tile, [=](int y, int x) {
-          const Floats given = load(plane.at(y, x));
-          store(plane.at(y, x), adjoint(y, x) + (given - given));  // NaN if infinite
+          store(plane.at(y, x), adjoint(y, x) + nan_if_infinite(load(plane.at(y, x))));
         });
       });
     }

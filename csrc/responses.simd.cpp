@@ -4,14 +4,13 @@
 // a tile is transposed until each lane holds a narrow strip of its own: a step sideways is then a
 // whole vector, and every load is aligned. A pixel's sum is the same to the bit either way.
 #include "canvas.h"
-#include "shuffles.h"
+#include "walks.h"
 
 namespace fastpalm::FASTPALM_ISA {
 namespace {
 
 constexpr int kSums = kRegisters / 2;  // vectors summed at once
 constexpr int kRows = 4;               // that take a direction in turn, while its taps are cached
-constexpr int kStrip = kLine;          // a strip's width
 constexpr int kTallestStrip = 64;
 constexpr int kLongestRun = kRegisters / 8;
 
@@ -56,7 +55,7 @@ template <int kRun = 1, int kCount>
             : add_run<kRun>(sums, centre, step.offset, weights);
 }
 
-// A bank, for pixels that lie `down` and `right` floats apart.
+// Any bank, for taps that lie `down` floats apart each dilation, and `right` each pixel.
 class Responder {
  public:
   Responder(const Bank& bank, float sign, Choice choice, int64_t down, int right)
@@ -70,7 +69,7 @@ class Responder {
     const Pair* pair = bank.pairs.begin();
     for (const Branch& branch : bank.branches) {
       for (int t = branch.depth + 1; t < bank.weights.size; ++t, ++pair) {
-        const int32_t offset = pair->dy * down + pair->dx * right;
+        const int32_t offset = pair->dy / bank.dilation * down + pair->dx * right;
         const bool open = t > branch.depth + 1 && next[-1].run < kLongestRun && !next[-1].save;
         if (!open || offset != next[-1].offset + next[-1].run * kLanes) *next++ = {offset, 0, 0};
         next[-1].run += 1, next[-1].save = pair->save;
@@ -78,6 +77,8 @@ class Responder {
     }
     *next = {};
   }
+
+  List<float> signed_weights() const { return {weights_.as<float>(), bank_.weights.size}; }
 
   // Takes kCount vectors of each of at most kRows rows.
   template <int kCount>
@@ -91,7 +92,7 @@ class Responder {
       FASTPALM_UNROLL
       for (int i = 0; i < kCount; ++i) {
         const Floats centre = load(x[row] + i * kLanes);
-        root[i] = fma(splat(weights[0]), centre, centre - centre);  // NaN if infinite
+        root[i] = fma(splat(weights[0]), centre, -nan_if_infinite(centre));
       }
     }
     const Step* next = steps_.as<Step>();
@@ -136,11 +137,8 @@ class Responder {
     } else if (choice_ == Choice::largest) {
       each([](Floats sum, float* out, float*) { store(out, max(sum, load(out))); });
     } else if (choice_ == Choice::largest_and_index) {
-      each([number](Floats sum, float* out, float* index) {
-        const Floats best = load(out);
-        store(index, max(sum > best ? number : 0, load(index)));
-        store(out, max(sum, best));
-      });
+      each(
+          [number](Floats sum, float* out, float* index) { keep_larger(sum, number, out, index); });
     } else {
       each([number](Floats sum, float* out, float* index) {
         store(out, load(index) == number ? sum : load(out));
@@ -149,14 +147,13 @@ class Responder {
   }
 
   const Bank& bank_;
-
   Choice choice_;
   Scratch weights_, steps_, slots_;
 };
 
 void respond_in_place(const Canvas& x, const Bank& bank, float sign, Rect rect, Choice choice,
                       const Canvas& out, const Canvas& index) {
-  const Responder responder(bank, sign, choice, x[0].pitch, 1);
+  const Responder responder(bank, sign, choice, x[0].pitch * bank.dilation, 1);
   for (int c = 0; c < x.planes; ++c) {
     for (int y = rect.y.from; y < rect.y.to; y += kRows) {
       in_runs<kSums>(rect.x.from, rect.x.to, [&](auto count, int left) {
@@ -167,97 +164,149 @@ void respond_in_place(const Canvas& x, const Bank& bank, float sign, Rect rect, 
   }
 }
 
-// Where each lane's strip starts in one plane.
+// Where each lane's strip starts in one plane. A row's column i lies places[i] floats along once
+// it is transposed. Rows are at least a vector long, and their last vector overlaps the one before.
 struct Strips {
   float* corners[kLanes];
   int64_t pitch;
+  const int32_t* places;
 
-  void gather(int y, int x, int columns, float* to) const {
+  [[gnu::noinline]] void gather(int y, int x, int columns, float* to) const {
     for (int done = 0; done < columns; done += kLanes) {
+      const int first = min(done, columns - kLanes);
+      const int64_t offset = opaque(y * pitch + x + first);
       Floats block[kLanes];
       FASTPALM_UNROLL
-      for (int i = 0; i < kLanes; ++i)
-        block[i] = in_register(load(corners[i] + (y * pitch + x + done)));
+      for (int i = 0; i < kLanes; ++i) block[i] = in_register(load(corners[i] + offset));
       transpose(block);
       FASTPALM_UNROLL
-      for (int i = 0; i < kLanes; ++i) store(to + (done + i) * kLanes, block[i]);
+      for (int i = 0; i < kLanes; ++i) store(to + places[first + i], block[i]);
     }
   }
 
-  void scatter(const float* from, int y) const {
-    for (int done = 0; done < kStrip; done += kLanes) {
+  [[gnu::noinline]] void scatter(const float* from, int y, int columns) const {
+    for (int done = 0; done < columns; done += kLanes) {
+      const int first = min(done, columns - kLanes);
+      const int64_t offset = opaque(y * pitch + first);
       Floats block[kLanes];
       FASTPALM_UNROLL
-      for (int i = 0; i < kLanes; ++i) block[i] = load(from + (done + i) * kLanes);
+      for (int i = 0; i < kLanes; ++i) block[i] = in_register(load(from + places[first + i]));
       transpose(block);
       FASTPALM_UNROLL
-      for (int i = 0; i < kLanes; ++i) store(corners[i] + (y * pitch + done), block[i]);
+      for (int i = 0; i < kLanes; ++i) store(corners[i] + offset, block[i]);
     }
   }
 };
 
-int padded_strip(const Bank& bank) { return ceil_div(kStrip + 2 * bank.reach, kLanes) * kLanes; }
+struct StripPlan {
+  int height, width;
+  bool walking;
+};
 
+// Pixels a dilation apart share their taps, so rows go phase by phase. For walks, columns do too.
 void respond_in_strips(const Canvas& x, const Bank& bank, float sign, Rect rect, Choice choice,
-                       const Canvas& out, const Canvas& index, int height) {
-  const int reach = bank.reach, across = ceil_div(rect.x.size(), kStrip);
+                       const Canvas& out, const Canvas& index, StripPlan plan) {
+  const int height = plan.height, width = plan.width, padded_width = width + 2 * bank.reach;
+  const int dilation = bank.dilation, halo = bank.reach / dilation;
+  const int across = ceil_div(rect.x.size(), width);
   const int each = across * ceil_div(rect.y.size(), height), count = each * x.planes;
-  const int64_t pitch = (padded_strip(bank) + 1) * kLanes;
-  const Scratch memory(sizeof(float) * pitch * (height + 2 * reach));
-  const Rows padded{memory.as<float>() + reach * pitch, pitch};
+  const int phases = plan.walking ? dilation : 1, band = plan.walking ? kBlockRows : kRows;
+  const int pitch = plan.walking ? kWalkPitch : (padded_width | 1) * kLanes;
+  const bool indexed = choice == Choice::largest_and_index;
+
+  // Each phase of columns holds its padded rows, then a band of results and one of directions.
+  const int padded_rows = round_up(ceil_div(height, dilation), band) + 2 * halo;
+  const int phase_size = (padded_rows + 2 * band) * pitch;
+  const Scratch memory(sizeof(float) * phase_size * phases);
+  const Rows padded{memory.as<float>() + halo * pitch, pitch};
+  const Rows best{padded[padded_rows - halo], pitch}, chosen{best[band], pitch};
+  const Scratch place_memory(sizeof(int32_t) * padded_width);
+  int32_t* places = place_memory.as<int32_t>();
+  for (int i = 0; i < padded_width; ++i) {
+    places[i] = i < phases ? i * phase_size : places[i - phases] + kLanes;
+  }
+
   const Responder responder(bank, sign, choice, pitch, kLanes);
-  // Rows a dilation apart share their taps.
-  const int apart = max(reach / max(bank.weights.size - 1, 1), 1);
+  const auto respond_to_band = [&](int top, int rows) {
+    const int run = plan.walking ? kBlockColumns : kSums;
+    for (int phase = 0; phase < phases; ++phase) {
+      const int columns = ceil_div(width - phase, phases);
+      for (int left = 0; left < columns; left += run) {
+        const int at = places[phase] + left * kLanes;
+        float* centre = padded[top] + places[bank.reach] + at;
+        if (plan.walking) {
+          walk({centre, best[0] + at, chosen[0] + at, indexed, rows, min(run, columns - left)},
+               responder.signed_weights(), bank.directions);
+        } else {
+          responder.run<kSums>({centre, pitch}, rows, {best[0] + at, pitch},
+                               {chosen[0] + at, pitch});
+        }
+      }
+    }
+  };
+
   for (int first = 0; first < count; first += kLanes) {
     const auto strips_of = [&](const Canvas& canvas) {
-      Strips strips{{}, canvas[0].pitch};
+      Strips strips{{}, canvas[0].pitch, places};
       for (int lane = 0; lane < kLanes; ++lane) {
         const int strip = min(first + lane, count - 1);
-        const int top = min(rect.y.from + strip % each / across * height, rect.y.to - height);
-        strips.corners[lane] = canvas[strip / each].at(top, rect.x.from + strip % across * kStrip);
+        const int top = rect.y.from + strip % each / across * height;
+        const int left = rect.x.from + strip % across * width;
+        strips.corners[lane] = canvas[strip / each].at(min(top, rect.y.to - height),
+                                                       min(left, ceil_to_line(rect.x.to) - width));
       }
       return strips;
     };
     const Strips xs = strips_of(x), outs = strips_of(out), indices = strips_of(index);
-    for (int phase = 0; phase < min(apart, height); ++phase) {
-      for (int y = phase, ready = phase - reach; y < height; y += kRows * apart) {
-        const int rows = min(kRows, ceil_div(height - y, apart));
-        for (; ready <= y + (rows - 1) * apart + reach; ready += apart) {
-          xs.gather(ready, -reach, kStrip + 2 * reach, padded[ready]);
+    for (int phase = 0; phase < min(dilation, height); ++phase) {
+      const auto y = [=](int row) { return phase + row * dilation; };
+      for (int top = 0, ready = -halo; y(top) < height; top += band) {
+        const int rows = min(band, ceil_div(height - y(top), dilation));
+        for (; ready < top + rows + halo; ++ready) {
+          xs.gather(y(ready), -bank.reach, padded_width, padded[ready]);
         }
-        alignas(64) float best[kRows][kStrip * kLanes], chosen[kRows][kStrip * kLanes];
         for (int row = 0; choice == Choice::at_index && row < rows; ++row) {
-          indices.gather(y + row * apart, 0, kStrip, chosen[row]);
+          indices.gather(y(top + row), 0, width, chosen[row]);
         }
-        for (int at = 0; at < kStrip * kLanes; at += kSums * kLanes) {
-          responder.run<kSums>({padded[y] + reach * kLanes + at, apart * pitch}, rows,
-                               {best[0] + at, kStrip * kLanes}, {chosen[0] + at, kStrip * kLanes});
-        }
+        respond_to_band(top, rows);
         for (int row = 0; row < rows; ++row) {
-          outs.scatter(best[row], y + row * apart);
-          if (choice == Choice::largest_and_index) indices.scatter(chosen[row], y + row * apart);
+          outs.scatter(best[row], y(top + row), width);
+          if (indexed) indices.scatter(chosen[row], y(top + row), width);
         }
       }
     }
   }
 }
 
-// The height of the strips that take the fewest cycles, or 0 where none beat the plane as it is.
-int best_strip_height(const Bank& bank, Rect rect, int planes) {
-  constexpr float kAlignedPair = 1.3f, kLonePair = 5, kTransposedVector = 3;
+// The strips that take the fewest cycles, or empty ones where none beat the plane as it is.
+StripPlan best_strips(const Bank& bank, Choice choice, Rect rect, int planes) {
+  constexpr float kWalkedPair = 0.7f, kAlignedPair = 1.3f, kLonePair = 5, kTransposedVector = 3;
   constexpr float kUnalignedPair = kAlignedPair + (kLanes - 1.f) / kLine;
-  const int rows = rect.y.size(), across = planes * ceil_div(rect.x.size(), kStrip);
+  const int rows = rect.y.size(), columns = ceil_to_line(rect.x.size());
+  const int pairs = bank.pairs.size + bank.directions;  // to choose costs about as much as one
   const int vectors = ceil_div(rect.x.size(), kLanes);
-  float least = max(kUnalignedPair * vectors, kLonePair) * bank.pairs.size * rows * planes;
-  int best = 0;
+  float least = max(kUnalignedPair * vectors, kLonePair) * pairs * rows * planes;
+  StripPlan best{};
+  const auto consider = [&](int width, bool walking) {
+    const int across = planes * ceil_div(rect.x.size(), width);
+    const int fewest_turns = ceil_div(across * ceil_div(rows, kTallestStrip), kLanes);
+    const int grain = walking ? kPatchLength * bank.dilation : 1;
+    const float pixel =
+        walking ? kWalkedPair * bank.directions * bank.weights.size : kAlignedPair * pairs;
+    for (int turns = fewest_turns; turns < fewest_turns + 3; ++turns) {
+      const int height = ceil_div(rows, turns * kLanes / across);
+      const int moved = (height + 2 * bank.reach) * round_up(width + 2 * bank.reach, kLanes) +
+                        height * round_up(width, kLanes);
+      const float cycles = turns * (pixel * round_up(height, grain) * round_up(width, grain) +
+                                    kTransposedVector * moved);
+      if (cycles < least) least = cycles, best = {height, width, walking};
+    }
+  };
   if (bank.reach > kTallestStrip) return best;  // the strips' padding would outgrow the cache
-  for (int height = 1; height <= min(rows, kTallestStrip); ++height) {
-    const int moved = (height + 2 * bank.reach) * padded_strip(bank) + height * kStrip;
-    const float cycles =
-        ceil_div(across * ceil_div(rows, height), kLanes) *
-        (kAlignedPair * bank.pairs.size * height * kStrip + kTransposedVector * moved);
-    if (cycles < least) least = cycles, best = height;
-  }
+  consider(kLine, false);
+  if (!bank.walkable || choice == Choice::at_index) return best;
+  for (int width = kLine; width <= min(columns, kWidestWalk); width += kLine / 2)
+    consider(width, true);
   return best;
 }
 
@@ -273,9 +322,9 @@ template <int kCount>
 
 void respond(const Canvas& x, const Bank& bank, float sign, Rect rect, Choice choice,
              const Canvas& out, const Canvas& index) {
-  const int height = best_strip_height(bank, rect, x.planes);
-  height ? respond_in_strips(x, bank, sign, rect, choice, out, index, height)
-         : respond_in_place(x, bank, sign, rect, choice, out, index);
+  const StripPlan plan = best_strips(bank, choice, rect, x.planes);
+  plan.height ? respond_in_strips(x, bank, sign, rect, choice, out, index, plan)
+              : respond_in_place(x, bank, sign, rect, choice, out, index);
 }
 
 // No running sums: their round-off would carry from busy areas into flat ones.

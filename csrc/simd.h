@@ -76,6 +76,7 @@ inline Floats max(Floats a, Floats b) { return FASTPALM_X86(max_ps)(a, b); }
 #endif
 
 inline Floats abs(Floats v) { return Floats(Ints(v) & INT32_MAX); }
+inline Floats nan_if_infinite(Floats v) { return v - v; }  // or else 0
 
 // a * b + c, rounded once where the instruction set can.
 inline Floats fma(Floats a, Floats b, Floats c) {

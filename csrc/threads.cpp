@@ -85,7 +85,7 @@ constexpr size_t kMostKeptBytes = size_t{48} << 20;  // enough for the mask of a
 
 // Scratch is released in reverse order, so a stack hands each user the block that it had before.
 struct KeptBlocks {
-  static constexpr int kMost = 8;
+  static constexpr int kMost = 16;
   struct {
     void* data;
     size_t bytes;

@@ -15,7 +15,7 @@ class Tiling {
   // `taps` is the work for each pixel. Groups are at most `most_planes` wide.
   Tiling(const Image& like, int reach, int taps, int most_threads, int most_planes = kLine)
       : image(bounds(like)), channels_(like.channels) {
-    constexpr int kSide = 256, kFewestRows = 32, kGroupPixels = 1 << 14;
+    constexpr int kSide = 256, kFewestRows = 32, kGroupPixels = 1 << 16;
     constexpr double kTapsWorthSharing = 4e6;
     const double pixels = double(like.batch) * like.channels * like.height * like.width;
     threads = pixels * taps < kTapsWorthSharing ? 1 : most_threads;

@@ -25,6 +25,8 @@ CASES = {
     "many directions": ((1, 1, 40, 300), plain(7, 256, 1, "symmetric")),
     "a long kernel": ((1, 1, 90, 50), plain(255, 3, 1, "reflect")),
     "a wide dilation": ((1, 1, 150, 330), plain(5, 4, 37, "zeros")),
+    "the longest walk": ((1, 16, 63, 63), plain(35, 12, 1)),
+    "a walk in three phases": ((1, 3, 101, 77), plain(5, 4, 3, "zeros")),
     "many channels": ((1, 35, 19, 21), LFEB),
 }
 

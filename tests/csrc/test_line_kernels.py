@@ -1,6 +1,7 @@
 """Each instruction set against the reference, over shapes that reach every loop of the core."""
 
 import functools
+import itertools
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from fastpalm.kernels.bank import line_filter
 from fastpalm.ops import cpu, reference
+from fastpalm.ops.cpu.lines import _bank
 from fastpalm.ops.options import PADDINGS
 from tests.csrc.line_kernels import (
     CASES,
@@ -73,6 +75,35 @@ def check(shape, bank, dtype=torch.float32, layout="contiguous"):
 )
 def test_random_cases(shape, bank, dtype, layout):
     check(shape, bank, dtype, layout)
+
+
+def test_banks_in_steps_of_15_degrees_take_the_unrolled_walks():
+    for size, directions, dilation in itertools.product(
+        range(3, 37, 2), [1, 2, 3, 4, 6, 12], [1, 3]
+    ):
+        assert _bank(plain(size, directions, dilation)).walkable
+    for size, directions in (1, 12), (37, 12), (13, 8), (13, 24):
+        assert not _bank(plain(size, directions, 1)).walkable
+
+
+@given(
+    shape=st.tuples(st.just(1), st.integers(4, 17), st.integers(8, 90), st.integers(8, 90)),
+    bank=st.builds(
+        plain,
+        st.sampled_from(range(3, 37, 2)),
+        st.sampled_from([1, 2, 3, 4, 6, 12]),
+        st.integers(1, 4),
+    ),
+)
+def test_walks_match_the_loop_for_any_bank_to_the_bit(shape, bank):
+    x = inputs(shape, bank)[0].mul(2).round()  # with ties
+    each = torch.empty(len(bank.offsets), *shape)
+    for k, response in enumerate(each):
+        cpu.filter_at(x, torch.full(shape, k, dtype=torch.uint8), bank, response)
+    largest, index = torch.empty(shape), torch.empty(shape, dtype=torch.uint8)
+    cpu.filter_max(x, bank, largest, index)
+    assert torch.equal(largest, each.amax(0))
+    assert torch.equal(index.long(), each.max(0).indices)
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels-last"])
