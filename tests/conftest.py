@@ -47,7 +47,25 @@ def target(request):
         pytest.importorskip("cupy")
     if target == ("cuda", "cpu"):
         request.getfixturevalue("cuda_on_host")
+    if target == ("triton", "cpu"):
+        request.getfixturevalue("interpreter_rounds_to_nearest")
     return target
+
+
+@pytest.fixture
+def interpreter_rounds_to_nearest(monkeypatch):
+    """Triton's interpreter truncates to bfloat16, where a GPU rounds."""
+    import triton.language as tl
+    from triton.runtime import interpreter
+
+    convert = interpreter._convert_float
+
+    def rounding(data, source, result, mode):
+        if (source, result) == (tl.float32, tl.bfloat16):
+            return torch.tensor(data).bfloat16().view(torch.uint16).numpy()
+        return convert(data, source, result, mode)
+
+    monkeypatch.setattr(interpreter, "_convert_float", rounding)
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ def run(args: Args) -> int:
             say(f"  C++ core, instruction set {cpu.instruction_set()} (of {available})")
         for name in ops.__all__:
             if name.islower():
-                say(f"  {name:<20}{backend}")
+                say(f"  {name:<20}{auto_backend(device, drawing=name.startswith('rasterize'))}")
         for faster in itertools.takewhile(backend.__ne__, faster_backends(device)):
             say(f"  not the faster {faster} backend: {obstacle(faster, device)}")
     if not torch.cuda.is_available():

@@ -1,5 +1,8 @@
 """How both GPU backends spread whole-plane reductions over a device."""
 
+import functools
+
+import torch
 from torch import Tensor
 
 _PIXELS_FOR_ONE_BLOCK = 2**17  # up to here, more launches cost more than they save
@@ -21,3 +24,10 @@ def parts_to_select(planes: int, pixels: int, processors: int) -> int:
     if pixels <= _PIXELS_FOR_ONE_BLOCK:
         return 1
     return max(min(2 * processors // planes, 8 * pixels // _PIXELS_FOR_ONE_BLOCK), 1)
+
+
+@functools.cache
+def processors(device: torch.device) -> int:
+    if device.type != "cuda":
+        return 2  # so that small tests on a CPU take the paths meant for a full GPU too
+    return int(torch.cuda.get_device_properties(device).multi_processor_count)

@@ -33,24 +33,31 @@ def obstacle(backend: str, device: torch.device) -> str | None:
     return cast("str | None", package.obstacle(device))
 
 
-def faster_backends(device: torch.device) -> tuple[str, ...]:
+def faster_backends(device: torch.device, drawing: bool = False) -> tuple[str, ...]:
     """Return the backends that `auto` tries on a device before the reference, in order."""
-    return _FASTEST_FIRST.get(device.type, ())
+    names = _FASTEST_FIRST.get(device.type, ())
+    return tuple(name for name in names if not (drawing and name == "cuda"))  # it draws by Triton
 
 
-def auto_backend(device: torch.device) -> str:
-    """Return the backend that `auto` takes on a device, for all but float64."""
-    usable = (name for name in faster_backends(device) if obstacle(name, device) is None)
+def auto_backend(device: torch.device, drawing: bool = False) -> str:
+    """Return the backend that `auto` takes for the line ops or the rasterizers, but in float64."""
+    usable = (name for name in faster_backends(device, drawing) if obstacle(name, device) is None)
     return next(usable, "reference")
 
 
 @functools.cache
-def _choose(backend: str, device: torch.device, double: bool) -> Kernels:
+def _warn_of_reference(device: torch.device) -> None:
+    if faster := faster_backends(device):
+        cause = obstacle(faster[-1], device)
+        warnings.warn(f"fastpalm runs its slow reference on {device}: {cause}", stacklevel=2)
+
+
+@functools.cache
+def _choose(backend: str, device: torch.device, double: bool, drawing: bool) -> Kernels:
     if backend == "auto":
-        backend = "reference" if double else auto_backend(device)
-        if backend == "reference" and not double and (faster := faster_backends(device)):
-            cause = obstacle(faster[-1], device)
-            warnings.warn(f"fastpalm runs its slow reference on {device}: {cause}", stacklevel=2)
+        backend = "reference" if double else auto_backend(device, drawing)
+        if backend == "reference" and not double:
+            _warn_of_reference(device)
     elif cause := obstacle(backend, device):
         raise RuntimeError(f"backend {backend!r} cannot run on {device}: {cause}")
     elif double and backend != "reference":
@@ -58,6 +65,6 @@ def _choose(backend: str, device: torch.device, double: bool) -> Kernels:
     return cast(Kernels, importlib.import_module(_PACKAGES[backend]))
 
 
-def kernels_for(backend: str, x: Tensor) -> Kernels:
+def kernels_for(backend: str, x: Tensor, drawing: bool = False) -> Kernels:
     """Return the inner loops for a tensor. A backend asked for by name runs or raises."""
-    return _choose(backend, x.device, x.dtype == torch.float64)
+    return _choose(backend, x.device, x.dtype == torch.float64, drawing)

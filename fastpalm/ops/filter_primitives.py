@@ -1,6 +1,7 @@
 """The line filters as registered ops. Each is linear for a given index, so each is the derivative
 of another, and derivatives of every order follow."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -28,10 +29,9 @@ def _fill_max(outputs: Any, x: Tensor, _indexed: bool, *options: Any) -> None:
 
 
 def _save_max(ctx: Any, args: Any, outputs: Any) -> None:
-    x, _indexed, *ctx.options = args
-    index = outputs[1]
+    x, indexed, *ctx.options = args
     # A program exported without gradients has no index, yet may be trained later.
-    ctx.save_for_backward(x if index is None else None, index)
+    ctx.save_for_backward(*((None, outputs[1]) if indexed else (x, None)))
 
 
 def _max_backward(ctx: Any, grad: Tensor, _grad_index: None) -> tuple[Tensor]:
@@ -42,7 +42,7 @@ def _max_backward(ctx: Any, grad: Tensor, _grad_index: None) -> tuple[Tensor]:
 
 
 filter_max = primitive(
-    f"filter_max(Tensor x, bool indexed, {OPTIONS}) -> (Tensor, Tensor?)",
+    f"filter_max(Tensor x, bool indexed, {OPTIONS}) -> (Tensor, Tensor)",
     lambda x, indexed, *_: _image_and_index(x, indexed),
     _fill_max,
     _save_max,
@@ -50,7 +50,7 @@ filter_max = primitive(
 )
 
 
-def _linear_primitive(name: str, transpose: str) -> Any:
+def _linear_primitive(name: str, transpose: Callable[[], Any]) -> Any:
     def fill(out: Tensor, x: Tensor, index: Tensor, *options: Any) -> None:
         if x.numel():
             getattr(kernels_for(options[-1], x), name)(x, index, line_filter(*options[:-1]), out)
@@ -60,7 +60,7 @@ def _linear_primitive(name: str, transpose: str) -> Any:
         ctx.save_for_backward(index)
 
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-        return (getattr(torch.ops.fastpalm, transpose)(grad, *ctx.saved_tensors, *ctx.options),)
+        return (transpose()(grad, *ctx.saved_tensors, *ctx.options),)
 
     return primitive(
         f"{name}(Tensor x, Tensor index, {OPTIONS}) -> Tensor",
@@ -71,8 +71,15 @@ def _linear_primitive(name: str, transpose: str) -> Any:
     )
 
 
-filter_at = _linear_primitive("filter_at", transpose="filter_adjoint")
-filter_adjoint = _linear_primitive("filter_adjoint", transpose="filter_at")
+filter_at: Any = _linear_primitive("filter_at", transpose=lambda: filter_adjoint)
+filter_adjoint: Any = _linear_primitive("filter_adjoint", transpose=lambda: filter_at)
+
+
+def _gains(scale: Tensor, x: Tensor) -> Tensor:
+    """Return `scale` as kernels read it. A traced model repeats none of the public checks."""
+    if scale.dtype != sum_dtype(x) or scale.shape[0] != x.shape[1]:
+        scale = scale.to(sum_dtype(x)).expand(x.shape[1])
+    return scale.contiguous()
 
 
 def _fill_enhance(
@@ -80,12 +87,12 @@ def _fill_enhance(
 ) -> None:
     kernels = kernels_for(options[-1], x)
     if x.numel():
-        kernels.enhance(x, scale.contiguous(), line_filter(*options[:-1]), dark, *outputs)
+        kernels.enhance(x, _gains(scale, x), line_filter(*options[:-1]), dark, *outputs)
 
 
 def _save_enhance(ctx: Any, args: Any, outputs: Any) -> None:
-    x, scale, ctx.dark, _indexed, *ctx.options = args
-    ctx.save_for_backward(x, scale, outputs[1])
+    x, scale, ctx.dark, indexed, *ctx.options = args
+    ctx.save_for_backward(x, scale, outputs[1] if indexed else None)
 
 
 def _enhance_backward(ctx: Any, grad: Tensor, _grad_index: None) -> tuple[Tensor, Tensor]:
@@ -102,7 +109,7 @@ def _enhance_backward(ctx: Any, grad: Tensor, _grad_index: None) -> tuple[Tensor
 
 
 enhance = primitive(
-    f"enhance(Tensor x, Tensor scale, bool dark, bool indexed, {OPTIONS}) -> (Tensor, Tensor?)",
+    f"enhance(Tensor x, Tensor scale, bool dark, bool indexed, {OPTIONS}) -> (Tensor, Tensor)",
     lambda x, _scale, _dark, indexed, *_: _image_and_index(x, indexed),
     _fill_enhance,
     _save_enhance,
@@ -115,13 +122,13 @@ def _fill_enhance_backward(
 ) -> None:
     if x.numel():
         kernels_for(options[-1], x).enhance_backward(
-            grad, x, scale.contiguous(), index, line_filter(*options[:-1]), *outputs
+            grad, x, _gains(scale, x), index, line_filter(*options[:-1]), *outputs
         )
 
 
 enhance_backward = primitive(
     f"enhance_backward(Tensor grad, Tensor x, Tensor scale, Tensor index, {OPTIONS})"
     " -> (Tensor, Tensor)",
-    lambda _grad, x, scale, *_: (image_like(x), scale.new_empty(x.shape[:2])),
+    lambda _grad, x, *_: (image_like(x), x.new_empty(x.shape[:2], dtype=sum_dtype(x))),
     _fill_enhance_backward,
 )

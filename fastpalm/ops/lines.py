@@ -134,10 +134,10 @@ def lfeb(
     check_image(x)
     check_beside("scale", scale, x.shape[1:2], x)
     options = lfeb_options(kernel_size, directions, dilation, polarity, backend)
-    if scale.dtype != sum_dtype(x):
-        scale = scale.to(sum_dtype(x))
     dark = polarity == "dark"
     if filters.to_onnx():
-        return filters.enhanced(x, scale, line_filter(*options[:-1]), dark)[0].to(x.dtype)
+        return filters.enhanced(x, scale.to(sum_dtype(x)), line_filter(*options[:-1]), dark)[0].to(
+            x.dtype
+        )
     out: Tensor = filter_primitives.enhance(x, scale, dark, wants_grad(x, scale), *options)[0]
     return out

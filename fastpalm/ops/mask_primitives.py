@@ -20,8 +20,11 @@ SURROGATE_WIDTH = 1 / 32  # of the plane's range
 @functools.lru_cache(maxsize=64)
 def _as_written(fraction: float) -> Fraction:
     """Undo binary rounding: 0.07 * 100 is 7.000000000000001, and must keep 7 pixels, not 8."""
-    simple = Fraction(fraction).limit_denominator(10**6)
-    return simple if abs(simple - fraction) < 1e-12 * fraction else Fraction(fraction)
+    simple = Fraction(fraction).limit_denominator(10**4)
+    if abs(simple - fraction) <= 2**-23 * fraction:  # it may have passed through float32
+        return simple
+    # An ONNX graph multiplies the numerator by the pixels, in 64 bits.
+    return max(Fraction(fraction).limit_denominator(2**32), Fraction(1, 2**32))
 
 
 def pixels_to_keep(x: Tensor, fraction: float) -> int:
@@ -42,7 +45,9 @@ def _save(ctx: Any, args: Any, outputs: Any) -> None:
 def _surrogate_slope(x: Tensor, threshold: Tensor, flat_below: Tensor | float) -> Tensor:
     """Return the slope of sigmoid((x - threshold) / width), or 0 on a flat plane."""
     spread = x.detach().amax((2, 3), keepdim=True) - x.detach().amin((2, 3), keepdim=True)
-    steepness = torch.where(spread <= flat_below, 0, 1 / (SURROGATE_WIDTH * spread))
+    too_small_to_invert = spread < torch.finfo(x.dtype).tiny / SURROGATE_WIDTH
+    flat = too_small_to_invert | (spread <= flat_below)
+    steepness = torch.where(flat, 0, 1 / (SURROGATE_WIDTH * spread))
     # Not torch.sigmoid, whose last bit on a CPU depends on where in the batch a value lies.
     decay = torch.exp((x - threshold[..., None, None]).abs() * -steepness)
     return decay / (1 + decay).square() * steepness
@@ -56,8 +61,7 @@ def _fill_binarize(outputs: Any, x: Tensor, fraction: float, backend: str) -> No
 
 def _binarize_backward(ctx: Any, grad: Tensor, _grad_threshold: None) -> tuple[Tensor]:
     x, threshold = ctx.saved_tensors
-    too_small_to_invert = torch.finfo(threshold.dtype).tiny / SURROGATE_WIDTH
-    return (_surrogate_slope(x.to(threshold.dtype), threshold, too_small_to_invert) * grad,)
+    return (_surrogate_slope(x.to(threshold.dtype), threshold, 0) * grad,)
 
 
 binarize = primitive(

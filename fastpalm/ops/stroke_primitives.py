@@ -1,6 +1,6 @@
 """The one rasterizer as a registered op: Bézier strokes of degree 1, 2 or 3."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 from torch import Tensor
 
@@ -15,7 +15,7 @@ def _dense(*tensors: Tensor | None) -> Any:
 def _fill(
     out: Tensor, control: Tensor, widths: Tensor, values: Tensor | None, *options: Any
 ) -> None:
-    kernels = kernels_for(options[-1], control)
+    kernels = kernels_for(options[-1], control, drawing=True)
     if control.numel():
         control, widths, values = _dense(control, widths, values)
         kernels.draw(control, widths, values, out)
@@ -50,11 +50,9 @@ def _fill_backward(outputs: Any, grad: Tensor, *args: Any) -> None:
     control, widths, values, backend = args
     if control.numel():
         grad, control, widths, values = _dense(grad, control, widths, values)
-        kernels_for(backend, control).draw_backward(grad, control, widths, values, *outputs)
-
-
-def _refuse(*_: Any) -> NoReturn:
-    raise RuntimeError("the rasterizers have no second derivative")
+        kernels_for(backend, control, drawing=True).draw_backward(
+            grad, control, widths, values, *outputs
+        )
 
 
 draw_backward = primitive(
@@ -64,6 +62,4 @@ draw_backward = primitive(
         like.new_empty(like.shape) for like in (control, widths, widths)
     ),
     _fill_backward,
-    lambda *_: None,
-    _refuse,
 )

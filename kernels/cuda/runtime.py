@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from fastpalm.kernels.cuda.program import Program, program
+from fastpalm.kernels.planes import processors
 
 # launch(blocks, arguments): addresses and numbers alike are Python ints, passed in 64 bits.
 Launch = Callable[[int, tuple[int, ...]], None]
@@ -24,9 +25,7 @@ class Limits(NamedTuple):
 def limits(device: torch.device) -> Limits:
     properties: Any = torch.cuda.get_device_properties(device)
     static = 4096  # the kernels' own __shared__ variables
-    return Limits(
-        properties.multi_processor_count, properties.shared_memory_per_block_optin - static
-    )
+    return Limits(processors(device), properties.shared_memory_per_block_optin - static)
 
 
 @functools.cache  # never dropped: a captured graph may still point at the kernel

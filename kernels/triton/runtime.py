@@ -16,9 +16,15 @@ _ROWS, _COLUMNS = (64, 64) if INTERPRETED else (16, 32)
 
 
 def obstacle(device: torch.device) -> str | None:
-    if device.type == "cuda" or (INTERPRETED and device.type == "cpu"):
+    if INTERPRETED and device.type in ("cpu", "cuda"):
         return None
-    return "it needs a GPU, or TRITON_INTERPRET=1"
+    if device.type != "cuda":
+        return "it needs a GPU, or TRITON_INTERPRET=1"
+    try:
+        triton.runtime.driver.active.get_current_target()  # builds its launcher, with a C compiler
+    except Exception as error:  # Triton's errors share no base class
+        return f"Triton cannot start: {error}"
+    return None
 
 
 def launch(kernel: Any, programs: int, first: Tensor, *args: Any, **constants: Any) -> None:
@@ -26,13 +32,6 @@ def launch(kernel: Any, programs: int, first: Tensor, *args: Any, **constants: A
     # The interpreter computes with NumPy, which warns of the infinities that a GPU takes in stride.
     with np.errstate(all="ignore") if INTERPRETED else torch.cuda.device(first.device):
         kernel[(programs,)](first, *args, **constants)
-
-
-@functools.cache
-def processors(device: torch.device) -> int:
-    if device.type != "cuda":
-        return 2
-    return int(torch.cuda.get_device_properties(device).multi_processor_count)
 
 
 @functools.cache  # never dropped: a captured graph may still point at the table

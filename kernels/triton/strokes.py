@@ -10,7 +10,8 @@ import triton.language as tl
 from torch import Tensor
 
 from fastpalm.kernels.flattening import MOST_PIECES, TOLERANCE
-from fastpalm.kernels.triton.runtime import launch, processors
+from fastpalm.kernels.planes import processors
+from fastpalm.kernels.triton.runtime import launch
 
 _MOST_PIECES, _TOLERANCE = tl.constexpr(MOST_PIECES), tl.constexpr(TOLERANCE)
 _INFINITY = tl.constexpr(math.inf)

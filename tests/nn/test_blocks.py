@@ -33,6 +33,14 @@ def test_bad_options_fail_at_construction():
         PCEM(10)
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:`torch.jit.trace")
+def test_a_traced_or_exported_block_may_be_cast():
+    x = noise((2, 3, 12, 14))
+    expected = LFEB(3).bfloat16()(x.bfloat16())
+    for block in (torch.jit.trace(LFEB(3), x), torch.export.export(LFEB(3), (x,)).module()):
+        assert torch.equal(block.bfloat16()(x.bfloat16()), expected)
+
+
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
@@ -41,7 +49,7 @@ class Model(nn.Module):
     def forward(self, x):
         features = self.conv(self.lfeb(x))
         mirrored = ops.line_energy(x, kernel_size=5, directions=4, padding="reflect")
-        return features, self.pcem(features), mirrored, ops.binarize_top(x)
+        return features, self.pcem(features), mirrored, ops.binarize_top(x, 0.123456789)
 
 
 @pytest.mark.parametrize("dynamo", [True, False], ids=["dynamo", "torchscript"])
@@ -59,7 +67,7 @@ def test_onnx_gives_the_same_output(tmp_path, dynamo):
     torch.onnx.export(
         model, (noise((2, 2, 24, 30)),), path, input_names=["x"], dynamo=dynamo, **sizes
     )
-    x = noise((4, 2, 41, 19), 1)
+    x = noise((4, 2, 61, 39), 1)
     x[2], x[3, :, 5, 5] = 0.4, torch.nan
     outputs = runtime.InferenceSession(path).run(None, {"x": x.numpy()})
     for actual, expected in zip(map(torch.from_numpy, outputs), model(x), strict=True):

@@ -1,7 +1,7 @@
 """Random inputs for the line ops, and how close a result must come."""
 
 import torch
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 # Relative to the largest expected value: one rounding to the dtype, plus float32 sums.
@@ -51,5 +51,7 @@ def assert_near(actual, expected, dtype=torch.float32, scale=None):
 
 def for_random(target, **strategies):
     """Run a property at once. A GPU backend compiles anew for most examples, so it gets fewer."""
-    examples = 8 if target.backend in ("triton", "cuda") else 40
-    return lambda check: settings(max_examples=examples)(given(**strategies)(check))()
+    effort = settings(max_examples=40)
+    if target.backend in ("triton", "cuda"):
+        effort = settings(max_examples=8, phases=[Phase.generate])  # shrinking would take minutes
+    return lambda check: effort(given(**strategies)(check))()

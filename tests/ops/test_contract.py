@@ -144,6 +144,40 @@ def test_forward_mode_is_refused_not_dropped(op):
     x = noise((1, 1, 8, 8))
     with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError):
         op(torch.autograd.forward_ad.make_dual(x, x))
+    with pytest.raises(NotImplementedError):
+        torch.func.jvp(op, (x,), (x,))
+
+
+def drawn(x):
+    control = x.flatten(1)[:, :12].unflatten(1, (2, 3, 2)) * 3 + 4
+    return ops.rasterize_bezier(control, x[:, 0, 0, :2].abs() + 1, tuple(x.shape[2:]))
+
+
+@pytest.mark.parametrize("op", [*OPS, drawn], ids=lambda op: op.__name__)
+class TestUnusualCallers:
+    def test_tensors_that_are_negated_or_zero_in_name_only(self, op):
+        x = noise((1, 1, 8, 8))
+        negated = torch.complex(x, x).conj().imag
+        assert all(
+            map(torch.equal, value_and_grad(op, negated, negated), value_and_grad(op, -x, -x))
+        )
+        assert not torch.autograd.grad(op(x.requires_grad_()).sgn().sum(), x)[0].any()
+
+    def test_per_sample_gradients(self, op):
+        x = noise((3, 1, 8, 8))
+        per_sample = torch.func.vmap(torch.func.grad(lambda one: op(one[None]).square().sum()))(x)
+        torch.testing.assert_close(per_sample, value_and_grad(op, x, 2 * op(x))[1])
+
+    def test_inference_mode_and_expanded_strides(self, op):
+        x = noise((1, 1, 8, 8)).expand(2, 3, 8, 8)
+        with torch.inference_mode():
+            assert torch.equal(op(x), op(x.clone()))
+
+
+def test_an_ensemble_of_scales():
+    x, scales = noise((2, 3, 8, 8)), noise((4, 3), 1)
+    expected = torch.stack([ops.lfeb(x, scale) for scale in scales])
+    assert torch.equal(torch.func.vmap(ops.lfeb, (None, 0))(x, scales), expected)
 
 
 def test_backward_keeps_one_byte_a_pixel():

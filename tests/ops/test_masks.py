@@ -43,7 +43,16 @@ def test_binarize_top_is_exact(target, distribution):
 
 
 @pytest.mark.parametrize(
-    ("fraction", "kept"), [(0.1, 10), (0.07, 7), (0.101, 11), (1e-9, 1), (1, 99)]
+    ("fraction", "kept"),
+    [
+        (0.1, 10),
+        (0.07, 7),
+        (0.101, 11),
+        (1e-9, 1),
+        (1, 99),
+        (0.10000000149011612, 10),
+        (0.123456789, 13),
+    ],
 )
 def test_fractions_count_as_written(target, fraction, kept):
     x = torch.arange(100.0, device=target.device).view(1, 1, 10, 10)
@@ -112,6 +121,12 @@ def test_the_gradient_is_the_documented_sigmoid(target, gain):
         )
         (expected,) = torch.autograd.grad(soft(exact), exact, upstream.double())
         assert_near(grad, expected, scale=32 * expected.abs().max().item())  # the sigmoid's gain
+
+
+@pytest.mark.parametrize("op", [ops.binarize_top, ops.pcem])
+def test_a_vanishing_plane_has_a_finite_gradient(op):
+    x = (noise((1, 1, 12, 12)) * 1e-38).requires_grad_()
+    assert torch.autograd.grad(op(x).sum(), x)[0].isfinite().all()
 
 
 def test_a_flat_plane_has_no_mask_and_no_gradient(target):

@@ -98,14 +98,14 @@ def _adjoint(grad: Tensor, index: Tensor, bank: LineFilter) -> Tensor:
     return out + _nan_unless_finite(grad)
 
 
-def _store(result: tuple[Tensor, Tensor], out: Tensor, index: Tensor | None) -> None:
-    out.copy_(result[0])
-    if index is not None:
-        index.copy_(result[1])
+def store(results: tuple[Tensor, ...], *outputs: Tensor | None) -> None:
+    for output, result in zip(outputs, results, strict=True):
+        if output is not None:
+            output.copy_(result)
 
 
 def filter_max(x: Tensor, bank: LineFilter, out: Tensor, index: Tensor | None) -> None:
-    _store(strongest_line(x, bank), out, index)
+    store(strongest_line(x, bank), out, index)
 
 
 def filter_at(x: Tensor, index: Tensor, bank: LineFilter, out: Tensor) -> None:
@@ -123,7 +123,7 @@ def filter_adjoint(grad: Tensor, index: Tensor, bank: LineFilter, out: Tensor) -
 def enhance(
     x: Tensor, scale: Tensor, bank: LineFilter, dark: bool, out: Tensor, index: Tensor | None
 ) -> None:
-    _store(enhanced(x, scale, bank, dark), out, index)
+    store(enhanced(x, scale, bank, dark), out, index)
 
 
 def enhance_backward(

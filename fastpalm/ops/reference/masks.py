@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fastpalm.kernels.bank import ROUND_OFF, LineFilter
-from fastpalm.ops.reference.filters import strongest_line, widened
+from fastpalm.ops.reference.filters import store, strongest_line, widened
 
 
 def round_off(x: Tensor) -> Tensor:
@@ -28,10 +28,8 @@ def crease_mask(x: Tensor, bank: LineFilter, keep: int) -> tuple[Tensor, Tensor]
 
 
 def binarize(x: Tensor, keep: int, out: Tensor, threshold: Tensor) -> None:
-    for target, result in zip((out, threshold), top_mask(x, keep), strict=True):
-        target.copy_(result)
+    store(top_mask(x, keep), out, threshold)
 
 
 def pcem(x: Tensor, bank: LineFilter, keep: int, out: Tensor, threshold: Tensor) -> None:
-    for target, result in zip((out, threshold), crease_mask(x, bank, keep), strict=True):
-        target.copy_(result)
+    store(crease_mask(x, bank, keep), out, threshold)
