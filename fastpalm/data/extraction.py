@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 import torch
 
-from fastpalm.data.files import AnyPath
+from fastpalm.data.files import AnyPath, cause_of
 from fastpalm.data.finding import SUFFIXES, find_images
 from fastpalm.data.folders import LEDGER, output_folder
 from fastpalm.data.images import (
@@ -67,10 +67,6 @@ def overlay_creases(palm: Pixels, creases: Pixels) -> Pixels:
     return picture
 
 
-def _cause(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error)
-
-
 class _Extractor:
     """Takes jobs of a few files from their bytes to their outputs, in any thread."""
 
@@ -95,7 +91,7 @@ class _Extractor:
             try:
                 image = self._load(name, stem)
             except (OSError, ValueError) as error:
-                result.failed[name] = _cause(error)
+                result.failed[name] = cause_of(error)
             else:
                 if image is None:
                     result.kept += 1
@@ -146,7 +142,7 @@ class _Extractor:
             except OSError as error:
                 if error.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise
-                result.failed[image.name] = f"cannot write {error.filename}: {_cause(error)}"
+                result.failed[image.name] = f"cannot write {error.filename}: {cause_of(error)}"
             else:
                 result.written += 1
 

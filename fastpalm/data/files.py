@@ -9,6 +9,10 @@ AnyPath = str | os.PathLike[str]
 PARTIAL = ".fastpalm-partial-"
 
 
+def cause_of(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
+
+
 def write_whole(path: Path, data: bytes, *, staging: Path | None = None) -> None:
     """Write `data` to a hidden file in `staging`, by default beside `path`, then rename it."""
     partial = os.path.join(staging or path.parent, f"{PARTIAL}{threading.get_native_id()}")

@@ -1,0 +1,95 @@
+"""Decodes a labelled set once, into one tensor."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fastpalm.data.files import cause_of
+from fastpalm.data.images import LARGEST_SIZE, Pixels, decode, read_encoded, resized, to_tensor
+from fastpalm.data.labelling import PalmFiles, in_natural_order
+from fastpalm.data.layouts import Sample
+from fastpalm.data.workers import Progress, run_jobs
+from fastpalm.ops.checks import checked_count
+
+_FILES_A_JOB = 64
+_Read = tuple[bytes, tuple[int, int], Pixels] | str  # digest, shape and pixels, or why not
+
+
+@dataclass(frozen=True)
+class PalmSet:
+    files: PalmFiles
+    samples: list[Sample]  # those that could be read, one for each image
+    images: Tensor  # (N, 1, size, size) uint8; float32 in [0, 1] if a file has more than 8 bits
+    labels: Tensor  # (N,) int64, positions in `palms`
+    captures: Tensor | None  # (N,) int64, where every image has one
+    palms: list[str]
+    shapes: Counter[tuple[int, int]]  # (height, width) of the files
+    duplicates: list[list[str]]  # groups of byte-identical files under more than one label
+    repeats: list[list[str]]  # the same, under one label
+    failed: dict[str, str]  # name -> cause
+
+
+def _numbered(texts: Sequence[str | None]) -> tuple[list[str], Tensor]:
+    names = in_natural_order(texts)
+    numbers: dict[str | None, int] = {name: number for number, name in enumerate(names)}
+    return names, torch.tensor([numbers[text] for text in texts])
+
+
+def load_palms(files: PalmFiles, size: int = 128, *, progress: Progress | None = None) -> PalmSet:
+    """Read a set, each image resized to size x size. A bad file is recorded, not raised."""
+    size, total = checked_count("size", size, LARGEST_SIZE), len(files.samples)
+    images = torch.empty(total, 1, size, size, dtype=torch.uint8)
+    samples: list[Sample] = []
+    shapes: Counter[tuple[int, int]] = Counter()
+    copies: dict[bytes, list[Sample]] = defaultdict(list)
+    failed = dict(files.unreadable)
+
+    def read(sample: Sample) -> _Read:
+        try:
+            data = read_encoded(files.root / sample.name)
+            pixels = decode(data)
+            return hashlib.sha256(data).digest(), pixels.shape, resized(pixels, size)
+        except (OSError, ValueError) as error:
+            return cause_of(error)
+
+    def collect(results: list[tuple[int, _Read]]) -> None:
+        nonlocal images
+        for index, result in results:
+            sample = files.samples[index]
+            if isinstance(result, str):
+                failed[sample.name] = result
+                continue
+            digest, shape, pixels = result
+            image = to_tensor([pixels])[0]
+            if image.dtype != images.dtype == torch.uint8:
+                images = images / 255
+            images[len(samples)] = image if image.dtype == images.dtype else image / 255
+            samples.append(sample)
+            copies[digest].append(sample)
+            shapes[shape] += 1
+        if progress is not None:
+            progress(index + 1, total)
+
+    jobs = (range(at, min(at + _FILES_A_JOB, total)) for at in range(0, total, _FILES_A_JOB))
+    run_jobs(lambda job: [(index, read(files.samples[index])) for index in job], jobs, collect)
+    if not samples:
+        name = files.samples[0].name
+        raise ValueError(f"no image in {files.root} can be read; {name}: {failed[name]}")
+
+    palms, labels = _numbered([sample.palm for sample in samples])
+    visits = [sample.capture for sample in samples]
+    captures = None if None in visits else _numbered(visits)[1]
+    duplicates: list[list[str]] = []
+    repeats: list[list[str]] = []
+    for group in copies.values():
+        if len(group) > 1:
+            alike = all(sample.palm == group[0].palm for sample in group)
+            (repeats if alike else duplicates).append([sample.name for sample in group])
+    images = images[: len(samples)]
+    return PalmSet(
+        files, samples, images, labels, captures, palms, shapes, duplicates, repeats, failed
+    )
