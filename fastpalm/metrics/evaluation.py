@@ -1,0 +1,61 @@
+"""Runs a matcher on a labelled set, or on two files."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from fastpalm.data.files import AnyPath
+from fastpalm.data.images import read_image, resized, to_tensor
+from fastpalm.data.loading import PalmSet
+from fastpalm.data.workers import Progress
+from fastpalm.metrics.pairs import ONE, to_ticks
+from fastpalm.metrics.rates import FARS, Verification, verification
+
+_BATCH = 256
+
+
+class Matcher(Protocol):
+    """What can be evaluated. For a network, `encode` embeds and `score` is `cosine`."""
+
+    @property
+    def name(self) -> str:
+        """Thresholds hold for one name alone."""
+
+    @property
+    def size(self) -> int:
+        """The side that images are resized to."""
+
+    def encode(self, images: Tensor) -> Tensor:
+        """(N, 1, size, size), uint8 or float32 in [0, 1] -> (N, ...) templates."""
+
+    def score(self, first: Tensor, second: Tensor) -> Tensor:
+        """A and B templates -> (A, B) in [-1, 1], the same in either order."""
+
+
+@torch.no_grad()
+def evaluate(
+    matcher: Matcher,
+    palms: PalmSet,
+    fars: Iterable[float] = FARS,
+    *,
+    device: str | torch.device = "cpu",
+    progress: Progress | None = None,
+) -> Verification:
+    """Return `verification` of a set that was loaded at the matcher's size."""
+    codes = torch.cat(
+        [matcher.encode(batch.to(device)) for batch in torch.split(palms.images, _BATCH)]
+    )
+    return verification(
+        codes, palms.labels, fars, captures=palms.captures, score=matcher.score, progress=progress
+    )
+
+
+@torch.no_grad()
+def compare(
+    matcher: Matcher, first: AnyPath, second: AnyPath, *, device: str | torch.device = "cpu"
+) -> float:
+    """Return the score of two image files, rounded as thresholds are."""
+    images = (to_tensor([resized(read_image(path), matcher.size)]) for path in (first, second))
+    return int(to_ticks(matcher.score(*(matcher.encode(x.to(device)) for x in images)))) / ONE
