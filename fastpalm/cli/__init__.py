@@ -21,6 +21,8 @@ COMMANDS = {
     "demo": "Draw palms, run the ops, write a picture and time them. Needs no data",
     "extract": "Write the crease map of every image in a folder",
     "synth": "Write crease or vein patterns of new identities",
+    "eval": "Score all pairs of a labelled set: TAR at FAR, EER, rank-1",
+    "compare": "Score two palms, and say whether they match",
     "bench": "Measure throughput on this machine beside the peers",
     "info": "Show versions, devices, and the backend that the ops use on each",
 }

@@ -5,9 +5,7 @@ from typing import Annotated, Any, Literal
 
 import tyro
 
-from fastpalm.cli.terminal import complain, counted, progress_bar, say
-
-_SKIPPED_SHOWN = 3
+from fastpalm.cli.terminal import a_few, complain, counted, progress_bar, say
 
 
 @dataclass(frozen=True)
@@ -51,8 +49,7 @@ def run(args: Args) -> int:
     for name, cause in result.failed.items():
         complain(f"{name}: {cause}")
     if skipped := result.skipped:
-        more = ", ..." if len(skipped) > _SKIPPED_SHOWN else ""
-        say(f"Skipped {len(skipped):,}, as not input: {', '.join(skipped[:_SKIPPED_SHOWN])}{more}")
+        say(f"Skipped {len(skipped):,}, as not input: {a_few(skipped)}")
     say(
         f"Wrote {counted(result.written, 'crease map')} to {args.destination} in {seconds:.1f} s "
         f"({auto_backend(device)} backend); {result.kept:,} there already, "

@@ -1,0 +1,83 @@
+"""The options of a command that reads a labelled set, and the summary that it prints."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from fastpalm.cli.terminal import a_few, complain, counted, progress_bar, say
+
+if TYPE_CHECKING:
+    from fastpalm.data import PalmSet
+
+Layout = Literal[
+    "folders", "tongji", "polyu", "polyu-ms", "iitd", "casia", "casia-ms", "mpd", "vera"
+]
+
+_GROUPS_SHOWN = 20
+_SQUARE = 1.1  # the longer side over the shorter, at most
+
+
+@dataclass(frozen=True)
+class SetOptions:
+    """How to read the set."""
+
+    layout: Layout | None = None
+    """How a folder's names tell the palms. By default it is recognized."""
+    pattern: str | None = None
+    """Or a regular expression, with named groups: palm, or subject and hand; capture; band."""
+    palms: str | None = None
+    """Only these identities, by position in natural order: 1-40, 201- or 1-10,15."""
+    band: str | None = None
+    """Only this band of a multispectral set."""
+    root: Path | None = None
+    """The folder that a list file's paths start from. By default its own."""
+    encoding: str = "utf-8"
+    """A list file's encoding."""
+
+
+def _summarize(palms: "PalmSet") -> None:
+    from fastpalm.data.labelling import in_natural_order
+
+    files, first = palms.files, palms.samples[0]
+    each = palms.labels.bincount()
+    say(
+        f"Layout {files.layout}: {counted(len(palms.palms), 'palm')} ({palms.palms[0]} to "
+        f"{palms.palms[-1]}), {counted(len(palms.images), 'image')}, "
+        f"{' to '.join(map(str, sorted({int(each.min()), int(each.max())})))} a palm"
+    )
+    capture = "" if palms.captures is None else f", capture {first.capture}"
+    say(f"  {first.name} is palm {first.palm}{capture}")
+    captures = in_natural_order(sample.capture for sample in palms.samples)
+    if palms.captures is not None:
+        say(f"  Captures: {a_few(captures, 8)}")
+    else:
+        say(f"  Captures are not told apart{': some images have none' if captures else ''}")
+    if bands := in_natural_order(sample.band for sample in palms.samples):
+        say(f"  Bands: {a_few(bands, 8)}{' (mixed: --band picks one)' if bands[1:] else ''}")
+    shapes = [f"{width}x{height}" for (height, width), _ in palms.shapes.most_common()]
+    size = palms.images.shape[-1]
+    say(f"  Sizes: {a_few(shapes)}, read at {size}x{size}")
+    if any(max(shape) > _SQUARE * min(shape) for shape in palms.shapes):
+        say("  Some images are not square: photos of a hand must be cropped to the palm first")
+    for names, why in ((files.skipped, "not images"), (files.unlabelled, "outside the layout")):
+        if names:
+            say(f"  Skipped {len(names):,}, as {why}: {a_few(names)}")
+    for groups, labels in ((palms.duplicates, "different labels"), (palms.repeats, "one label")):
+        if groups:
+            say(f"  Byte-identical files under {labels}, {counted(len(groups), 'group')}:")
+        for group in groups[:_GROUPS_SHOWN]:
+            say(f"    {a_few(group, 8)}")
+        if len(groups) > _GROUPS_SHOWN:
+            say(f"    and {len(groups) - _GROUPS_SHOWN:,} more")
+
+
+def read_set(source: Path, options: SetOptions, size: int) -> "PalmSet":
+    """Load a set, and print what was understood and what could not be read."""
+    from fastpalm.data import find_palms, load_palms
+
+    with progress_bar() as progress:
+        palms = load_palms(find_palms(source, **vars(options)), size, progress=progress)
+    _summarize(palms)
+    for name, cause in palms.failed.items():
+        complain(f"{name}: {cause}")
+    return palms
