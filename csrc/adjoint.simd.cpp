@@ -4,7 +4,7 @@
 // for each direction. Taps in the same column of the kernel are then aligned loads, and by Horner's
 // rule the sums move sideways in registers from one such column to the next.
 //
-// Either loop adds to a pixel in an order that the image's coordinates alone decide.
+// Each loop adds to a pixel in an order that the image's coordinates alone decide.
 #include "canvas.h"
 #include "shuffles.h"
 
@@ -12,6 +12,7 @@ namespace fastpalm::FASTPALM_ISA {
 namespace {
 
 constexpr int kRows = kRegisters * 3 / 8;  // each takes two registers
+constexpr int kRowsPastEnd = 12;           // that either vector loop may write
 
 // Two taps of the same column and weight, or the same one twice to count once.
 struct Offsets {
@@ -164,7 +165,7 @@ Rect spread_sources(Rect rect, const Bank& bank, Rect image) {
 
 Rect spread_room(Rect rect, const Bank& bank, Rect image) {
   const Rect room = spread_sources(rect, bank, image).grown(bank.reach);
-  return {{room.y.from, room.y.to + kRows}, {room.x.from, room.x.to + 2 * kLanes}};
+  return {{room.y.from, room.y.to + kRowsPastEnd}, {room.x.from, room.x.to + 2 * kLanes}};
 }
 
 void spread(Plane grad, Plane index, const Bank& bank, Rect rect, Rect image, Plane out) {
@@ -179,6 +180,8 @@ void spread(Plane grad, Plane index, const Bank& bank, Rect rect, Rect image, Pl
     }
     for (; x < room.x.to; x += kLanes) store(out.at(y, x), Floats{});
   }
+  if (Spread* unrolled = unrolled_spread(bank))
+    return unrolled(grad, index, bank, sources, rect.y, out);
   vectors_pay(bank, image) ? spread_by_vectors(grad, index, bank, sources, rect.y, out)
                            : spread_by_pixels(grad, index, bank, sources, out);
 }

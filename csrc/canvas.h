@@ -105,6 +105,11 @@ Rect spread_room(Rect rect, const Bank&, Rect image);
 // Spreads each pixel of `grad` along its line, with a result that holds over `rect`.
 void spread(Plane grad, Plane index, const Bank&, Rect rect, Rect image, Plane out);
 
+// spreads.simd.cpp
+// The inner loop of `spread`: adds every tap but the centre. Null for most banks.
+using Spread = void(Plane grad, Plane index, const Bank&, Rect sources, Span rows, Plane out);
+Spread* unrolled_spread(const Bank&);
+
 // selection.simd.cpp
 struct Ranking {
   float threshold, least;  // the threshold is NaN where any value is not finite

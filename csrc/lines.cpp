@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "bindings.h"
+#include "threads.h"
 
 namespace fastpalm {
 namespace {
@@ -22,6 +23,14 @@ Image image(const std::optional<Tensor>& tensor, const Tensor& like) {
           int(shape[3]),          strides[0],   strides[1], strides[2], strides[3]};
 }
 
+// Written images are dense.
+Image output(const std::optional<Tensor>& tensor, const Tensor& like) {
+  const Image out = image(tensor, like);
+  const int bytes = out.dtype == Dtype::float32 ? 4 : out.dtype < Dtype::grey ? 2 : 1;
+  prefer_huge_pages(out.data, bytes * out.batch * out.channels * out.height * out.width);
+  return out;
+}
+
 int checked(int keep, const Tensor& x) {
   const Sizes& shape = std::get<2>(x);
   if (keep < 1 || keep > shape[2] * shape[3])
@@ -31,22 +40,22 @@ int checked(int keep, const Tensor& x) {
 
 void filter_max(Tensor x, const BankStore& store, Tensor out, std::optional<Tensor> index,
                 int threads) {
-  FASTPALM_DISPATCH(filter_max)(image(x, x), store.bank, image(out, x), image(index, x), threads);
+  FASTPALM_DISPATCH(filter_max)(image(x, x), store.bank, output(out, x), output(index, x), threads);
 }
 
 void filter_at(Tensor x, Tensor index, const BankStore& store, Tensor out, int threads) {
-  FASTPALM_DISPATCH(filter_at)(image(x, x), image(index, x), store.bank, image(out, x), threads);
+  FASTPALM_DISPATCH(filter_at)(image(x, x), image(index, x), store.bank, output(out, x), threads);
 }
 
 void filter_adjoint(Tensor grad, Tensor index, const BankStore& store, Tensor out, int threads) {
   const auto kernel = FASTPALM_DISPATCH(filter_adjoint);
-  kernel(image(grad, out), image(index, out), store.bank, image(out, out), threads);
+  kernel(image(grad, out), image(index, out), store.bank, output(out, out), threads);
 }
 
 void enhance(Tensor x, Address scale, const BankStore& store, bool dark, Tensor out,
              std::optional<Tensor> index, int threads) {
   const auto kernel = FASTPALM_DISPATCH(enhance);
-  kernel(image(x, x), pointer<float>(scale), store.bank, dark, image(out, x), image(index, x),
+  kernel(image(x, x), pointer<float>(scale), store.bank, dark, output(out, x), output(index, x),
          threads);
 }
 
@@ -54,18 +63,18 @@ void enhance_backward(Tensor grad, Tensor x, Address scale, Tensor index, const 
                       Tensor grad_x, Address grad_scale, int threads) {
   const auto kernel = FASTPALM_DISPATCH(enhance_backward);
   kernel(image(grad, x), image(x, x), pointer<float>(scale), image(index, x), store.bank,
-         image(grad_x, x), pointer<float>(grad_scale), threads);
+         output(grad_x, x), pointer<float>(grad_scale), threads);
 }
 
 void binarize(Tensor x, int keep, Tensor out, Address threshold, int threads) {
   const auto kernel = FASTPALM_DISPATCH(binarize);
-  kernel(image(x, x), checked(keep, x), image(out, x), pointer<float>(threshold), threads);
+  kernel(image(x, x), checked(keep, x), output(out, x), pointer<float>(threshold), threads);
 }
 
 void pcem(Tensor x, const BankStore& store, int keep, float round_off, Tensor out,
           Address threshold, int threads) {
   const auto kernel = FASTPALM_DISPATCH(pcem);
-  kernel(image(x, x), store.bank, checked(keep, x), round_off, image(out, x),
+  kernel(image(x, x), store.bank, checked(keep, x), round_off, output(out, x),
          pointer<float>(threshold), threads);
 }
 

@@ -30,6 +30,11 @@ inline Floats shuffle(Floats a, Floats b) {
 // Moves `high` up by kShift lanes, and the top of `low` in below.
 template <int kShift, int... kLane>
 inline Floats shift_in(Floats low, Floats high, std::integer_sequence<int, kLane...>) {
+#ifdef __AVX512F__  // GCC would take a permutation that overwrites its operand
+  if constexpr (kShift > 0) {
+    return Floats(_mm512_alignr_epi32(__m512i(high), __m512i(low), kLanes - kShift));
+  }
+#endif
   return shuffle<(kLanes - kShift + kLane)...>(low, high);
 }
 

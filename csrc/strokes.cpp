@@ -32,6 +32,7 @@ void draw(Address control, Address widths, Address values, int64_t images, int64
                       most_pieces};
   const int64_t pixels = int64_t{height} * width;
   const int64_t bands = std::clamp<int64_t>(pixels / kBandPixels, 1, kMostBands);
+  prefer_huge_pages(pointer<float>(out), sizeof(float) * images * pixels);
   const auto draw_band = FASTPALM_DISPATCH(draw_rows);
   parallel_for(images * bands, threads, [&](int64_t task) {
     const int64_t image = task / bands, band = task % bands;

@@ -116,6 +116,16 @@ void run_tasks(int64_t count, int threads, void (*run)(const void*, int64_t), co
   if (job.error) std::rethrow_exception(job.error);
 }
 
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = size_t{2} << 20;
+  const size_t skipped = -reinterpret_cast<uintptr_t>(data) % kHugePage;
+  if (bytes >= skipped + kHugePage) {
+    madvise(static_cast<char*>(data) + skipped, (bytes - skipped) & -kHugePage, MADV_HUGEPAGE);
+  }
+#endif
+}
+
 Scratch::Scratch(size_t bytes) {
   if (kept.count) {
     const auto block = kept.blocks[--kept.count];
@@ -125,14 +135,7 @@ Scratch::Scratch(size_t bytes) {
     operator delete(data_, kCacheLine);
   }
   data_ = operator new(bytes, kCacheLine), capacity_ = bytes;
-#ifdef MADV_HUGEPAGE
-  // Huge pages take far fewer faults to map.
-  constexpr size_t kHugePage = size_t{2} << 20;
-  const size_t skipped = -reinterpret_cast<uintptr_t>(data_) % kHugePage;
-  if (bytes >= skipped + kHugePage) {
-    madvise(as<char>() + skipped, (bytes - skipped) & -kHugePage, MADV_HUGEPAGE);
-  }
-#endif
+  prefer_huge_pages(data_, bytes);
 }
 
 Scratch::~Scratch() {

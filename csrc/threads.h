@@ -16,6 +16,10 @@ void parallel_for(int64_t count, int threads, const Task& task) {
   run_tasks(count, threads, run, &task);
 }
 
+// A hint for memory that is about to be filled. Mapping it by small pages can take longer than
+// that.
+void prefer_huge_pages(void* data, size_t bytes);
+
 // Uninitialised memory, aligned to a cache line. Each thread keeps the smaller blocks that it has
 // used, since fresh pages cost more than most kernels.
 class Scratch {
