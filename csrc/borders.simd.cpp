@@ -4,16 +4,6 @@
 namespace fastpalm::FASTPALM_ISA {
 namespace {
 
-// The pixel that a position outside an axis shows.
-int source(int position, int size, Padding padding) {
-  if (padding == Padding::replicate || size == 1) return position < 0 ? 0 : size - 1;
-  const int repeats_edge = padding == Padding::symmetric;
-  while (position < 0 || position >= size) {
-    position = position < 0 ? -position - repeats_edge : 2 * size - 2 + repeats_edge - position;
-  }
-  return position;
-}
-
 template <class Visit>
 void for_each_outside(Span span, int size, Padding padding, const Visit& visit) {
   for (int i = span.from; i < min(span.to, 0); ++i) visit(i, source(i, size, padding));
@@ -36,6 +26,15 @@ void for_each_beside(Plane plane, Rect rect, int width, Padding padding, const V
 }
 
 }  // namespace
+
+int source(int position, int size, Padding padding) {
+  if (padding == Padding::replicate || size == 1) return position < 0 ? 0 : size - 1;
+  const int repeats_edge = padding == Padding::symmetric;
+  while (position < 0 || position >= size) {
+    position = position < 0 ? -position - repeats_edge : 2 * size - 2 + repeats_edge - position;
+  }
+  return position;
+}
 
 void pad(Plane plane, Rect rect, Rect image, Padding padding) {
   const Span rows = rect.y.within(image.y);

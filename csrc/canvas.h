@@ -41,6 +41,10 @@ struct Group {
   int planes;
 };
 
+inline int64_t first_element(const Image& image, Group group) {
+  return group.image * image.batch_stride + group.channel * image.channel_stride;
+}
+
 // Columns that are multiples of 16 start a cache line. Loops work in whole vectors: up to two
 // lines' worth past a row's end can be read, and up to the next multiple of 16 written.
 struct Plane {
@@ -53,25 +57,44 @@ struct Plane {
 // Uninitialised planes that each hold `rect`.
 class Canvas {
  public:
-  explicit Canvas(Rect rect, int planes = 1)
-      : planes(planes),
-        top_(rect.y.from),
-        left_(floor_to_line(rect.x.from)),
-        // Odd numbers of lines spread columns, and planes, over the cache's sets.
-        pitch_((ceil_to_line(rect.x.to) - left_) | kLine),
-        size_((pitch_ * rect.y.size()) | kLine),
-        memory_(sizeof(float) * (size_ * planes + 2 * kLine)) {}
+  explicit Canvas(Rect rect, int planes = 1) : Canvas(rect, planes, planes) {}
+
+  // For a part of an image, with nothing past a row's last line. It is the image's own memory where
+  // the layout allows, and to `read` or `write` that image then costs nothing.
+  Canvas(const Image& image, Group group, Rect rect)
+      : Canvas(rect, group.planes, can_borrow(image) ? 0 : group.planes) {
+    if (!can_borrow(image)) return;
+    first_ = {static_cast<float*>(image.data) + first_element(image, group), 0, 0,
+              image.row_stride};
+    size_ = image.channel_stride, borrowed_ = &image;
+  }
 
   Plane operator[](int plane) const {
-    return {memory_.as<float>() + plane * size_, top_, left_, pitch_};
+    return {first_.data + plane * size_, first_.top, first_.left, first_.pitch};
   }
+  bool is_part_of(const Image& image) const { return borrowed_ == &image; }
   int64_t plane_size() const { return size_; }
 
   const int planes;
 
  private:
-  int top_, left_;
-  int64_t pitch_, size_;
+  Canvas(Rect rect, int planes, int own_planes)
+      : planes(planes),
+        // Odd numbers of lines spread columns, and planes, over the cache's sets.
+        first_{nullptr, rect.y.from, floor_to_line(rect.x.from),
+               (ceil_to_line(rect.x.to) - floor_to_line(rect.x.from)) | kLine},
+        size_((first_.pitch * rect.y.size()) | kLine),
+        memory_(sizeof(float) * (size_ * own_planes + 2 * kLine)) {
+    first_.data = memory_.as<float>();
+  }
+
+  static bool can_borrow(const Image& image) {
+    return image.dtype == Dtype::float32 && image.column_stride == 1 && image.width % kLine == 0;
+  }
+
+  Plane first_;
+  int64_t size_;
+  const Image* borrowed_ = nullptr;
   Scratch memory_;
 };
 
@@ -83,6 +106,8 @@ void read(const Image&, Group, Rect rect, const Canvas&);
 void write(const Canvas&, Rect rect, const Image&, Group);
 
 // borders.simd.cpp
+// The pixel that a position outside an axis shows, unless the padding is zeros.
+int source(int position, int size, Padding);
 // Fills the part of `rect` that lies outside `image` from the part inside.
 void pad(Plane, Rect rect, Rect image, Padding);
 // The transpose: adds the outside onto the inside, where that is in `rect`.
@@ -90,13 +115,17 @@ void fold(Plane, Rect rect, Rect image, Padding);
 // `rect` and all padding, at most `reach` deep, that may fold onto it.
 Rect with_folding(Rect rect, int reach, Rect image);
 
-// responses.simd.cpp
+// blur.simd.cpp
 // Writes blur(from), less `from` itself if asked, over `rect`.
 void blur(Plane from, const Bank&, Rect rect, bool less_itself, Plane to);
+
+// responses.simd.cpp
 enum class Choice { largest, largest_and_index, at_index };
-// Chooses among the responses to sign * x. `rect` starts on a cache line.
-void respond(const Canvas& x, const Bank&, float sign, Rect rect, Choice, const Canvas& out,
-             const Canvas& index);
+// Whether `respond` gives each plane a lane, and then needs no room around `rect`.
+bool planes_as_lanes(const Bank&, Rect rect, Rect image, int planes);
+// Pads x, and chooses among the responses to sign * x. `rect` starts on a cache line.
+void respond(const Canvas& x, const Bank&, float sign, Rect rect, Rect image, Choice,
+             const Canvas& out, const Canvas& index);
 
 // adjoint.simd.cpp
 // The pixels whose lines may reach `rect`, and the room that `spread` needs to write them.

@@ -28,24 +28,23 @@ class Window {
         tile_(tile),
         lined_(tile.grown(bank.reach)),
         blurred_(lined_.within(image_).grown(bank.blur_reach)),
-        pixels_(bank.blur.size ? blurred_ : lined_, group.planes) {
+        pixels_(bank.blur.size ? Canvas(blurred_, group.planes)
+                : planes_as_lanes(bank, tile, image_, group.planes)
+                    ? Canvas(x, group, tile)
+                    : Canvas(lined_, group.planes)) {
     read(x, group, blurred_.within(image_).from_line(), pixels_);
   }
 
   Plane operator[](int plane) const { return pixels_[plane]; }
 
   void filter(float sign, Choice choice, const Canvas& out, const Canvas& index) const {
-    const auto filter_lines = [&](const Canvas& x) {
-      for (int c = 0; c < x.planes; ++c) pad(x[c], lined_, image_, bank_.padding);
-      respond(x, bank_, sign, tile_, choice, out, index);
-    };
-    if (!bank_.blur.size) return filter_lines(pixels_);
+    if (!bank_.blur.size) return respond(pixels_, bank_, sign, tile_, image_, choice, out, index);
     const Canvas detail(lined_, pixels_.planes);
     for (int c = 0; c < detail.planes; ++c) {
       pad(pixels_[c], blurred_, image_, bank_.padding);
       blur(pixels_[c], bank_, lined_.within(image_), true, detail[c]);
     }
-    filter_lines(detail);
+    respond(detail, bank_, sign, tile_, image_, choice, out, index);
   }
 
  private:
@@ -63,14 +62,13 @@ class AdjointWindow {
         blurred_(with_folding(tile, bank.blur_reach, image_)),
         lined_(with_folding(blurred_.grown(bank.blur_reach).within(image_), bank.reach, image_)),
         sources_(spread_sources(lined_, bank, image_)),
-        grad_(sources_, group.planes),
+        grad_(grad, group, sources_),
         index_(sources_, group.planes) {
     read(grad, group, sources_, grad_);
     read(index, group, sources_, index_);
   }
 
-  // The gradients given, which the caller turns into its results.
-  const Canvas& canvas() const { return grad_; }
+  Plane operator[](int plane) const { return grad_[plane]; }
 
   // Passes `use` a function that returns the result's vector at (y, x).
   template <class Use>
@@ -100,7 +98,7 @@ class Means {
   Means(const Tiling& tiling, const Image& x) : tiling_(tiling), sums_(tiling, x) {
     if (tiling.tiles == 1) return;
     tiling.for_each([&](Group group, Rect tile) {
-      const Canvas pixels(tile, group.planes);
+      const Canvas pixels(x, group, tile);
       read(x, group, tile, pixels);
       for (int c = 0; c < group.planes; ++c) add(tiling.plane_number(group, c), tile, pixels[c]);
     });
@@ -125,7 +123,7 @@ template <class Finish>
 void filter_largest(const Tiling& tiling, const Image& x, const Bank& bank, float sign,
                     const Image& out, const Image& index, const Finish& finish) {
   tiling.for_each([&](Group group, Rect tile) {
-    const Canvas best(tile, group.planes), directions(tile, index.data ? group.planes : 0);
+    const Canvas best(out, group, tile), directions(tile, index.data ? group.planes : 0);
     const Window window(x, group, tile, bank);
     index.data ? window.filter(sign, Choice::largest_and_index, best, directions)
                : window.filter(sign, Choice::largest, best, best);
@@ -146,7 +144,7 @@ void write_masks(const Tiling& tiling, int keep, const Image& out, float* thresh
   const int sharing = share ? tiling.threads : 1;
   parallel_for(tiling.groups, share ? 1 : tiling.threads, [&](int64_t number) {
     const Group group = tiling.group(number);
-    const Canvas scores(tiling.image, group.planes);
+    const Canvas scores(out, group, tiling.image);
     const Scratch memory(sizeof(float) * group.planes * tiling.tiles);
     float* floors = memory.as<float>();
     parallel_for(tiling.tiles, sharing, [&](int64_t tile) {
@@ -201,7 +199,7 @@ void filter_max(const Image& x, const Bank& bank, const Image& out, const Image&
 void filter_at(const Image& x, const Image& index, const Bank& bank, const Image& out,
                int threads) {
   tiling_for(out, bank, threads).for_each([&](Group group, Rect tile) {
-    const Canvas chosen(tile, group.planes), directions(tile, group.planes);
+    const Canvas chosen(out, group, tile), directions(tile, group.planes);
     const Window window(x, group, tile, bank);
     read(index, group, tile, directions);
     window.filter(1, Choice::at_index, chosen, directions);
@@ -213,14 +211,15 @@ void filter_adjoint(const Image& grad, const Image& index, const Bank& bank, con
                     int threads) {
   tiling_for(out, bank, threads).for_each([&](Group group, Rect tile) {
     const AdjointWindow window(grad, index, group, tile, bank);
+    const Canvas result(out, group, tile);
     for (int c = 0; c < group.planes; ++c) {
-      window.filter(c, [tile, plane = window.canvas()[c]](const auto& adjoint) {
+      window.filter(c, [tile, given = window[c], plane = result[c]](const auto& adjoint) {
         for_each_vector(tile, [=](int y, int x) {
-          store(plane.at(y, x), adjoint(y, x) + nan_if_infinite(load(plane.at(y, x))));
+          store(plane.at(y, x), adjoint(y, x) + nan_if_infinite(load(given.at(y, x))));
         });
       });
     }
-    write(window.canvas(), tile, out, group);
+    write(result, tile, out, group);
   });
 }
 
@@ -246,21 +245,21 @@ void enhance_backward(const Image& grad, const Image& x, const float* scale, con
   const PlaneSums products(tiling, x);
   tiling.for_each([&](Group group, Rect tile) {
     const AdjointWindow window(grad, index, group, tile, bank);
-    const Canvas pixels(tile, group.planes);
+    const Canvas pixels(x, group, tile), result(grad_x, group, tile);
     read(x, group, tile, pixels);
     for (int c = 0; c < group.planes; ++c) {
       const int64_t number = tiling.plane_number(group, c);
-      const Plane given = window.canvas()[c], input = pixels[c];
+      const Plane given = window[c], input = pixels[c], plane = result[c];
       const float mean = means.of(number, given), factor = scale[group.channel + c];
       window.filter(c, [&](const auto& adjoint) {
         products.add(number, tile, [=](int y, int x) {
           const Floats lines = adjoint(y, x) - mean;
-          store(given.at(y, x), load(given.at(y, x)) + factor * lines);
+          store(plane.at(y, x), load(given.at(y, x)) + factor * lines);
           return lines * load(input.at(y, x));
         });
       });
     }
-    write(window.canvas(), tile, grad_x, group);
+    write(result, tile, grad_x, group);
   });
   for (int64_t plane = 0; plane < x.batch * x.channels; ++plane) {
     grad_scale[plane] = products.total(plane);

@@ -114,18 +114,21 @@ struct Copier {
     vector(elements + count - kLanes, floats + count - kLanes);  // overlaps the one before
   }
 
-  // A vector's worth of channels, of as many pixels.
-  static void square(Element* elements, int64_t stride, float* floats, int64_t plane_size) {
+  // A vector's worth of channels, of `count` pixels: as many at most.
+  static void square(Element* elements, int64_t stride, float* floats, int64_t plane_size,
+                     int count) {
     Floats block[kLanes];
     FASTPALM_UNROLL
     for (int i = 0; i < kLanes; ++i) {
-      block[i] = kWrite ? load(floats + i * plane_size) : Format::decode(elements + i * stride);
+      block[i] = kWrite      ? load(floats + i * plane_size)
+                 : i < count ? Format::decode(elements + i * stride)
+                             : Floats{};
     }
     transpose(block);
     FASTPALM_UNROLL
     for (int i = 0; i < kLanes; ++i) {
-      kWrite ? store(elements + i * stride, Format::encode(block[i]))
-             : store(floats + i * plane_size, block[i]);
+      if (!kWrite) store(floats + i * plane_size, block[i]);
+      if (kWrite && i < count) store(elements + i * stride, Format::encode(block[i]));
     }
   }
 
@@ -151,27 +154,29 @@ struct Copier {
   static void copy(const Image& image, Group group, Rect rect, const Canvas& canvas) {
     const int64_t stride = image.column_stride, plane_size = canvas.plane_size();
     const int count = rect.x.size();
-    const bool long_rows = count >= kLanes, channels_last = long_rows && image.channel_stride == 1;
+    const bool long_rows = count >= kLanes, channels_last = image.channel_stride == 1;
     for (int y = rect.y.from; y < rect.y.to; ++y) {
-      Element* row = static_cast<Element*>(image.data) + group.image * image.batch_stride +
-                     group.channel * image.channel_stride + y * image.row_stride +
-                     rect.x.from * stride;
+      Element* row = static_cast<Element*>(image.data) + first_element(image, group) +
+                     y * image.row_stride + rect.x.from * stride;
       float* floats = canvas[0].at(y, rect.x.from);
-      if (channels_last && group.planes == 3 && stride == 3) {
+      if (channels_last && long_rows && group.planes == 3 && stride == 3) {
         interleaved<3>(row, floats, plane_size, count);
         continue;
       }
       int c = 0;
       for (; channels_last && c + kLanes <= group.planes; c += kLanes) {
         for (int done = 0; done < count; done += kLanes) {
-          const int x = min(done, count - kLanes);
-          square(row + c + x * stride, stride, floats + c * plane_size + x, plane_size);
+          square(row + c + done * stride, stride, floats + c * plane_size + done, plane_size,
+                 count - done);
         }
       }
+      // A short row's vector may run on into the next rows, which are copied after it.
+      const bool room =
+          long_rows || (image.row_stride == count && (rect.y.to - y) * count >= kLanes);
       for (; c < group.planes; ++c) {
         Element* elements = row + c * image.channel_stride;
-        long_rows&& stride == 1 ? dense(elements, floats + c * plane_size, count)
-                                : strided(elements, stride, floats + c * plane_size, count);
+        stride == 1 && room ? dense(elements, floats + c * plane_size, max(count, kLanes))
+                            : strided(elements, stride, floats + c * plane_size, count);
       }
     }
   }
@@ -179,6 +184,7 @@ struct Copier {
 
 template <bool kWrite>
 void copy(const Image& image, Group group, Rect rect, const Canvas& canvas) {
+  if (canvas.is_part_of(image)) return;
   switch (image.dtype) {
     case Dtype::float32:
       return Copier<Float32, kWrite>::copy(image, group, rect, canvas);

@@ -1,7 +1,7 @@
-// The blur, and the line filters' responses.
+// The line filters' responses.
 //
 // Loads bound these loops, and one that straddles two cache lines costs double. So where it pays,
-// a tile is transposed until each lane holds a narrow strip of its own: a step sideways is then a
+// a tile is transposed until each lane holds a strip of its own: a step sideways is then a
 // whole vector, and every load is aligned. A pixel's sum is the same to the bit either way.
 #include "canvas.h"
 #include "walks.h"
@@ -169,9 +169,8 @@ void respond_in_place(const Canvas& x, const Bank& bank, float sign, Rect rect, 
 struct Strips {
   float* corners[kLanes];
   int64_t pitch;
-  const int32_t* places;
 
-  [[gnu::noinline]] void gather(int y, int x, int columns, float* to) const {
+  [[gnu::noinline]] void gather(int y, int x, int columns, float* to, const int32_t* places) const {
     for (int done = 0; done < columns; done += kLanes) {
       const int first = min(done, columns - kLanes);
       const int64_t offset = opaque(y * pitch + x + first);
@@ -184,7 +183,8 @@ struct Strips {
     }
   }
 
-  [[gnu::noinline]] void scatter(const float* from, int y, int columns) const {
+  [[gnu::noinline]] void scatter(const float* from, const int32_t* places, int y,
+                                 int columns) const {
     for (int done = 0; done < columns; done += kLanes) {
       const int first = min(done, columns - kLanes);
       const int64_t offset = opaque(y * pitch + first);
@@ -201,6 +201,7 @@ struct Strips {
 struct StripPlan {
   int height, width;
   bool walking;
+  bool whole;  // planes, which are padded only once they are transposed
 };
 
 // Pixels a dilation apart share their taps, so rows go phase by phase. For walks, columns do too.
@@ -226,11 +227,32 @@ void respond_in_strips(const Canvas& x, const Bank& bank, float sign, Rect rect,
     places[i] = i < phases ? i * phase_size : places[i - phases] + kLanes;
   }
 
+  int32_t shown[2 * kTallestStrip];
+  for (int i = 0; plan.whole && i < bank.reach; ++i) {
+    shown[2 * i] = places[bank.reach + source(-1 - i, rect.x.to, bank.padding)];
+    shown[2 * i + 1] = places[bank.reach + source(rect.x.to + i, rect.x.to, bank.padding)];
+  }
+  const auto gather_and_pad = [&](const Strips& planes, int y, float* to) {
+    const int rows = rect.y.to, columns = rect.x.to, reach = bank.reach;
+    const bool zeros = bank.padding == Padding::zeros, outside = y < 0 || y >= rows;
+    const int32_t* place = places + reach;
+    if (zeros && outside) {
+      for (int x = 0; x < columns; ++x) store(to + place[x], Floats{});
+    } else {
+      planes.gather(outside ? source(y, rows, bank.padding) : y, 0, max(columns, kLanes), to,
+                    place);
+    }
+    for (int i = 0; i < reach; ++i) {
+      store(to + place[-1 - i], zeros ? Floats{} : load(to + shown[2 * i]));
+      store(to + place[columns + i], zeros ? Floats{} : load(to + shown[2 * i + 1]));
+    }
+  };
+
   const Responder responder(bank, sign, choice, pitch, kLanes);
   const auto respond_to_band = [&](int top, int rows) {
     const int run = plan.walking ? kBlockColumns : kSums;
     for (int phase = 0; phase < phases; ++phase) {
-      const int columns = ceil_div(width - phase, phases);
+      const int columns = ceil_div(min(width, rect.x.size()) - phase, phases);
       for (int left = 0; left < columns; left += run) {
         const int at = places[phase] + left * kLanes;
         float* centre = padded[top] + places[bank.reach] + at;
@@ -247,7 +269,7 @@ void respond_in_strips(const Canvas& x, const Bank& bank, float sign, Rect rect,
 
   for (int first = 0; first < count; first += kLanes) {
     const auto strips_of = [&](const Canvas& canvas) {
-      Strips strips{{}, canvas[0].pitch, places};
+      Strips strips{{}, canvas[0].pitch};
       for (int lane = 0; lane < kLanes; ++lane) {
         const int strip = min(first + lane, count - 1);
         const int top = rect.y.from + strip % each / across * height;
@@ -263,19 +285,24 @@ void respond_in_strips(const Canvas& x, const Bank& bank, float sign, Rect rect,
       for (int top = 0, ready = -halo; y(top) < height; top += band) {
         const int rows = min(band, ceil_div(height - y(top), dilation));
         for (; ready < top + rows + halo; ++ready) {
-          xs.gather(y(ready), -bank.reach, padded_width, padded[ready]);
+          plan.whole ? gather_and_pad(xs, y(ready), padded[ready])
+                     : xs.gather(y(ready), -bank.reach, padded_width, padded[ready], places);
         }
         for (int row = 0; choice == Choice::at_index && row < rows; ++row) {
-          indices.gather(y(top + row), 0, width, chosen[row]);
+          indices.gather(y(top + row), 0, width, chosen[row], places);
         }
         respond_to_band(top, rows);
         for (int row = 0; row < rows; ++row) {
-          outs.scatter(best[row], y(top + row), width);
-          if (indexed) indices.scatter(chosen[row], y(top + row), width);
+          outs.scatter(best[row], places, y(top + row), width);
+          if (indexed) indices.scatter(chosen[row], places, y(top + row), width);
         }
       }
     }
   }
+}
+
+bool can_walk(const Bank& bank, Choice choice) {
+  return bank.walkable && choice != Choice::at_index;
 }
 
 // The strips that take the fewest cycles, or empty ones where none beat the plane as it is.
@@ -299,62 +326,36 @@ StripPlan best_strips(const Bank& bank, Choice choice, Rect rect, int planes) {
                         height * round_up(width, kLanes);
       const float cycles = turns * (pixel * round_up(height, grain) * round_up(width, grain) +
                                     kTransposedVector * moved);
-      if (cycles < least) least = cycles, best = {height, width, walking};
+      if (cycles < least) least = cycles, best = {height, width, walking, false};
     }
   };
   if (bank.reach > kTallestStrip) return best;  // the strips' padding would outgrow the cache
   consider(kLine, false);
-  if (!bank.walkable || choice == Choice::at_index) return best;
+  if (!can_walk(bank, choice)) return best;
   for (int width = kLine; width <= min(columns, kWidestWalk); width += kLine / 2)
     consider(width, true);
   return best;
 }
 
-template <int kCount>
-[[gnu::always_inline]] inline void blur_along(Floats (&sums)[kCount], const float* centre,
-                                              int64_t step, List<float> weights) {
-  FASTPALM_UNROLL
-  for (int i = 0; i < kCount; ++i) sums[i] = weights[0] * load(centre + i * kLanes);
-  for (int t = 1; t < weights.size; ++t) add_pair(sums, centre, t * step, weights[t]);
-}
-
 }  // namespace
 
-void respond(const Canvas& x, const Bank& bank, float sign, Rect rect, Choice choice,
+bool planes_as_lanes(const Bank& bank, Rect rect, Rect image, int planes) {
+  const int longest = max(max(image.y.to, image.x.to), bank.reach);
+  return longest <= kTallestStrip && rect.y.size() == image.y.to && rect.x.size() == image.x.to &&
+         8 * planes >= 7 * round_up(planes, kLanes);
+}
+
+void respond(const Canvas& x, const Bank& bank, float sign, Rect rect, Rect image, Choice choice,
              const Canvas& out, const Canvas& index) {
+  if (planes_as_lanes(bank, rect, image, x.planes)) {
+    const bool walking = can_walk(bank, choice) && 2 * bank.dilation <= min(image.y.to, image.x.to);
+    return respond_in_strips(x, bank, sign, rect, choice, out, index,
+                             {image.y.to, ceil_to_line(image.x.to), walking, true});
+  }
+  for (int c = 0; c < x.planes; ++c) pad(x[c], rect.grown(bank.reach), image, bank.padding);
   const StripPlan plan = best_strips(bank, choice, rect, x.planes);
   plan.height ? respond_in_strips(x, bank, sign, rect, choice, out, index, plan)
               : respond_in_place(x, bank, sign, rect, choice, out, index);
-}
-
-// No running sums: their round-off would carry from busy areas into flat ones.
-void blur(Plane from, const Bank& bank, Rect rect, bool less_itself, Plane to) {
-  const Rect wide = Rect{{0, kRows}, rect.x.grown(bank.blur_reach)}.from_line();
-  const Canvas rows(wide.grown(kLine));
-  for (int top = rect.y.from; top < rect.y.to; top += kRows) {
-    const int bottom = min(top + kRows, rect.y.to);
-    for (int y = top; y < bottom; ++y) {
-      in_runs<kSums>(wide.x.from, wide.x.to, [&](auto count, int x) {
-        Floats sums[count];
-        blur_along(sums, from.at(y, x), from.pitch, bank.blur);
-        float* down = rows[0].at(y - top, x);
-        FASTPALM_UNROLL
-        for (int i = 0; i < count.value; ++i) store(down + i * kLanes, sums[i]);
-      });
-    }
-    for (int y = top; y < bottom; ++y) {
-      in_runs<kSums>(floor_to_line(rect.x.from), rect.x.to, [&](auto count, int x) {
-        Floats sums[count];
-        blur_along(sums, rows[0].at(y - top, x), 1, bank.blur);
-        const float* itself = from.at(y, x);
-        float* result = to.at(y, x);
-        FASTPALM_UNROLL
-        for (int i = 0; i < count.value; ++i) {
-          store(result + i * kLanes, less_itself ? sums[i] - load(itself + i * kLanes) : sums[i]);
-        }
-      });
-    }
-  }
 }
 
 }  // namespace fastpalm::FASTPALM_ISA

@@ -1,7 +1,7 @@
 // A plane's k-th largest value, exactly and in linear time.
 //
 // A sample gives two bounds that almost always enclose it. One vector pass counts the values above
-// them and collects those between, and a radix select finishes on these few.
+// them and collects those between, and bisection finishes on these few.
 #include "canvas.h"
 
 namespace fastpalm::FASTPALM_ISA {
@@ -13,51 +13,6 @@ constexpr float kInfinity = __builtin_inff();
 template <class T>
 T ordered(T bits) {
   return bits ^ (bits >> 31 & INT32_MAX);
-}
-
-// Reorders `keys`. `keep` counts from 1.
-float radix_select(int32_t* keys, int count, int keep) {
-  constexpr int kBits = 8;
-  while (true) {
-    int32_t low = INT32_MAX, high = INT32_MIN;
-    for (int i = 0; i < count; ++i) low = min(low, keys[i]), high = max(high, keys[i]);
-    if (low == high) return low = ordered(low), load<float>(&low);
-    const int drop = max(32 - __builtin_clz(uint32_t(high) - low) - kBits, 0);
-    const auto bin_of = [=](int32_t key) { return (uint32_t(high) - key) >> drop; };
-    int bins[1 << kBits] = {};
-    for (int i = 0; i < count; ++i) ++bins[bin_of(keys[i])];
-    uint32_t bin = 0;
-    while (keep > bins[bin]) keep -= bins[bin++];
-    int kept = 0;
-    for (int i = 0; i < count; ++i) {
-      const int32_t key = keys[i];
-      keys[kept] = key, kept += bin_of(key) == bin;
-    }
-    count = kept;
-  }
-}
-
-struct Bounds {
-  float low, high;
-};
-constexpr Bounds kEverything{-kInfinity, kInfinity};
-
-Bounds likely_bounds(Plane plane, int height, int width, int keep) {
-  constexpr int kMostSamples = 4096, kPixelsPerSample = 64, kFewestSamples = 32;
-  const int samples = min(height * width / kPixelsPerSample, kMostSamples);
-  if (samples < kFewestSamples) return kEverything;
-  int32_t keys[2][kMostSamples];
-  uint64_t random = 0;
-  for (int i = 0; i < samples; ++i) {
-    random = random * 6364136223846793005u + 1442695040888963407u;
-    const float* pixel = plane.at(int64_t{i} * height / samples, (random >> 32) * width >> 32);
-    keys[0][i] = keys[1][i] = ordered(load<int32_t>(pixel));
-  }
-  const float share = float(keep) / (height * width), middle = share * samples;
-  const float margin = 3 * __builtin_sqrtf(middle * (1 - share)) + 2;
-  const int first = middle - margin, last = middle + margin + 1;
-  return {last > samples ? -kInfinity : radix_select(keys[0], samples, last),
-          first < 1 ? kInfinity : radix_select(keys[1], samples, first)};
 }
 
 #if defined(__AVX2__) && !defined(__AVX512F__)
@@ -82,9 +37,63 @@ int append(int32_t* to, Ints keys, unsigned chosen) {
   return __builtin_popcount(chosen);
 #else
   int count = 0;
-  for (; chosen; chosen &= chosen - 1) to[count++] = keys[__builtin_ctz(chosen)];
+  for (int lane = 0; lane < kLanes; ++lane) to[count] = keys[lane], count += chosen >> lane & 1;
   return count;
 #endif
+}
+
+// Halves the keys' range until one value is left, so it takes 32 rounds at most. Overwrites `keys`,
+// and a vector's worth past them. `keep` counts from 1.
+float select(int32_t* keys, int count, int keep) {
+  while (true) {
+    store(keys + count, splat(keys[0]));
+    Ints lows = splat(INT32_MAX), highs = splat(INT32_MIN);
+    for (int i = 0; i < count; i += kLanes) {
+      lows = min(lows, load<Ints>(keys + i)), highs = max(highs, load<Ints>(keys + i));
+    }
+    int32_t low = INT32_MAX, high = INT32_MIN;
+    for (int lane = 0; lane < kLanes; ++lane)
+      low = min(low, lows[lane]), high = max(high, highs[lane]);
+    if (low == high) return low = ordered(low), load<float>(&low);
+
+    const int32_t middle = (int64_t{low} + high) >> 1;
+    store(keys + count, splat(low));
+    Ints counts{};
+    for (int i = 0; i < count; i += kLanes) counts -= load<Ints>(keys + i) > middle;
+    int above = 0;
+    for (int lane = 0; lane < kLanes; ++lane) above += counts[lane];
+
+    const bool upper = keep <= above;
+    const unsigned flip = upper ? 0 : (1 << kLanes) - 1;
+    for (int i = 0, kept = 0; i < count; i += kLanes) {
+      const Ints some = load<Ints>(keys + i);
+      kept += append(keys + kept, some, lane_bits(some > middle) ^ flip);
+    }
+    count = upper ? above : count - above, keep -= upper ? 0 : above;
+  }
+}
+
+struct Bounds {
+  float low, high;
+};
+constexpr Bounds kEverything{-kInfinity, kInfinity};
+
+Bounds likely_bounds(Plane plane, int height, int width, int keep) {
+  constexpr int kMostSamples = 4096, kPixelsPerSample = 64, kFewestSamples = 32;
+  const int samples = min(height * width / kPixelsPerSample, kMostSamples);
+  if (samples < kFewestSamples) return kEverything;
+  int32_t keys[2][kMostSamples + kLanes];
+  uint64_t random = 0;
+  for (int i = 0; i < samples; ++i) {
+    random = random * 6364136223846793005u + 1442695040888963407u;
+    const float* pixel = plane.at(int64_t{i} * height / samples, (random >> 32) * width >> 32);
+    keys[0][i] = keys[1][i] = ordered(load<int32_t>(pixel));
+  }
+  const float share = float(keep) / (height * width), middle = share * samples;
+  const float margin = 3 * __builtin_sqrtf(middle * (1 - share)) + 2;
+  const int first = middle - margin, last = middle + margin + 1;
+  return {last > samples ? -kInfinity : select(keys[0], samples, last),
+          first < 1 ? kInfinity : select(keys[1], samples, first)};
 }
 
 struct Tally {
@@ -143,7 +152,7 @@ Ranking rank(Plane plane, Rect image, int keep, int threads) {
       total.least = min(total.least, tally.least);
     }
     if (total.above < keep && keep <= total.above + total.between) {
-      return {radix_select(keys, total.between, keep - total.above), total.least};
+      return {select(keys, total.between, keep - total.above), total.least};
     }
   }
 }

@@ -38,20 +38,30 @@ inline Floats shift_in(Floats low, Floats high, std::integer_sequence<int, kLane
   return shuffle<(kLanes - kShift + kLane)...>(low, high);
 }
 
-template <int kBlock, int... kLane>
-inline void swap_blocks(Floats& a, Floats& b, std::integer_sequence<int, kLane...>) {
-  const Floats first = shuffle<(kLane & kBlock ? kLanes + kLane - kBlock : kLane)...>(a, b);
-  b = shuffle<(kLane & kBlock ? kLanes + kLane : kLane + kBlock)...>(a, b);
-  a = first;
+// Rows 1 or 2 apart are zipped within each four lanes. Rows farther apart are unzipped four lanes
+// at a time. Either takes one instruction, with no table of lanes.
+constexpr int transposing_pick(int apart, int lane, int second) {
+  return apart < 4 ? lane % 2 * kLanes + lane / 4 * 4 + lane % 4 / 2 + 2 * second
+                   : lane / 4 * 8 + lane % 4 + 4 * second;
 }
 
-template <int kBlock = kLanes / 2>
-[[gnu::always_inline]] inline void transpose(Floats (&rows)[kLanes]) {
+template <int kApart, int... kLane>
+[[gnu::always_inline]] inline void mix_rows(Floats (&rows)[kLanes],
+                                            std::integer_sequence<int, kLane...>) {
   FASTPALM_UNROLL
   for (int i = 0; i < kLanes; ++i) {
-    if (!(i & kBlock)) swap_blocks<kBlock>(rows[i], rows[i | kBlock], LaneSequence{});
+    if (i & kApart) continue;
+    const Floats a = rows[i], b = rows[i + kApart];
+    rows[i] = shuffle<transposing_pick(kApart, kLane, 0)...>(a, b);
+    rows[i + kApart] = shuffle<transposing_pick(kApart, kLane, 1)...>(a, b);
   }
-  if constexpr (kBlock > 1) transpose<kBlock / 2>(rows);
+}
+
+[[gnu::always_inline]] inline void transpose(Floats (&rows)[kLanes]) {
+  mix_rows<2>(rows, LaneSequence{});
+  mix_rows<1>(rows, LaneSequence{});
+  if constexpr (kLanes > 4) mix_rows<4>(rows, LaneSequence{});
+  if constexpr (kLanes > 8) mix_rows<8>(rows, LaneSequence{});
 }
 
 // Hides where a pointer or a word came from. Left alone, GCC keeps an address for each unrolled

@@ -87,16 +87,16 @@ class PlaneSums {
   template <class Term>
   void add(int64_t plane, Rect tile, const Term& term) const {
     for (int top = tile.y.from; top < tile.y.to; top += Tiling::kCellRows) {
-      double sums[kLanes] = {};
+      Doubles sums{};
       for (int y = top; y < min(top + Tiling::kCellRows, tile.y.to); ++y) {
         Floats row{};
         int x = tile.x.from;
         for (; x + kLanes <= tile.x.to; x += kLanes) row += term(y, x);
         if (x < tile.x.to) row += Floats(lanes_before(x, tile.x.to) & Ints(term(y, x)));
-        for (int lane = 0; lane < kLanes; ++lane) sums[lane] += row[lane];
+        sums += __builtin_convertvector(row, Doubles);
       }
       double sum = 0;
-      for (const double lane : sums) sum += lane;
+      for (int lane = 0; lane < kLanes; ++lane) sum += sums[lane];
       const int cell = top / Tiling::kCellRows * tiling_.across + tiling_.column_of(tile);
       memory_.as<double>()[plane * cells_ + cell] = sum;
     }
@@ -109,6 +109,8 @@ class PlaneSums {
   }
 
  private:
+  using Doubles = double __attribute__((vector_size(8 * kLanes)));
+
   const Tiling& tiling_;
   int cells_;
   Scratch memory_;

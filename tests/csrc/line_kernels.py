@@ -27,6 +27,10 @@ CASES = {
     "a wide dilation": ((1, 1, 150, 330), plain(5, 4, 37, "zeros")),
     "the longest walk": ((1, 16, 63, 63), plain(35, 12, 1)),
     "a walk in three phases": ((1, 3, 101, 77), plain(5, 4, 3, "zeros")),
+    "whole lines in four tiles": ((1, 2, 290, 272), LFEB),
+    "whole lines with a blur": ((2, 1, 37, 48), PAPER),
+    "a lane for each plane": ((1, 16, 21, 32), LFEB),
+    "a lane for each tiny plane": ((2, 16, 3, 5), plain(9, 5, 4, "reflect")),
     "many channels": ((1, 35, 19, 21), LFEB),
 }
 

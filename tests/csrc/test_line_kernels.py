@@ -60,7 +60,10 @@ def check(shape, bank, dtype=torch.float32, layout="contiguous"):
 
 
 @given(
-    shape=st.tuples(st.integers(1, 2), st.integers(1, 3), st.integers(1, 70), st.integers(1, 70)),
+    shape=st.one_of(
+        st.tuples(st.integers(1, 2), st.integers(1, 3), st.integers(1, 70), st.integers(1, 70)),
+        st.tuples(st.just(1), st.integers(14, 19), st.integers(1, 33), st.integers(1, 33)),
+    ),
     bank=st.builds(
         line_filter,
         st.sampled_from([1, 3, 5, 9, 17]),
@@ -120,6 +123,10 @@ def test_awkward_cases(case, layout):
         ((1, 2, 200, 200), LFEB, torch.float32),
         ((2, 17, 70, 37), LFEB, torch.float32),
         ((1, 3, 70, 70), PAPER, torch.bfloat16),
+        ((1, 3, 300, 272), LFEB, torch.float32),
+        ((1, 16, 50, 48), LFEB, torch.float32),
+        ((1, 16, 7, 7), PAPER, torch.float32),
+        ((1, 16, 13, 30), plain(7, 6, 3, "symmetric"), torch.float32),
     ],
 )
 def test_no_bit_depends_on_threads_layout_or_batch_mates(shape, bank, dtype):
