@@ -2,8 +2,10 @@
 //
 // Loads bound these loops, and one that straddles two cache lines costs double. So where it pays,
 // a tile is transposed until each lane holds a strip of its own: a step sideways is then a
-// whole vector, and every load is aligned. A pixel's sum is the same to the bit either way.
+// whole vector, and every load is aligned. Walks, which share their loads, need that layout.
+// A pixel's sum is the same to the bit every way.
 #include "canvas.h"
+#include "transposed.h"
 #include "walks.h"
 
 namespace fastpalm::FASTPALM_ISA {
@@ -11,7 +13,6 @@ namespace {
 
 constexpr int kSums = kRegisters / 2;  // vectors summed at once
 constexpr int kRows = 4;               // that take a direction in turn, while its taps are cached
-constexpr int kTallestStrip = 64;
 constexpr int kLongestRun = kRegisters / 8;
 
 // A run of pairs that lie a vector apart. One word, since every scalar load delays the vectors'.
@@ -164,40 +165,6 @@ void respond_in_place(const Canvas& x, const Bank& bank, float sign, Rect rect, 
   }
 }
 
-// Where each lane's strip starts in one plane. A row's column i lies places[i] floats along once
-// it is transposed. Rows are at least a vector long, and their last vector overlaps the one before.
-struct Strips {
-  float* corners[kLanes];
-  int64_t pitch;
-
-  [[gnu::noinline]] void gather(int y, int x, int columns, float* to, const int32_t* places) const {
-    for (int done = 0; done < columns; done += kLanes) {
-      const int first = min(done, columns - kLanes);
-      const int64_t offset = opaque(y * pitch + x + first);
-      Floats block[kLanes];
-      FASTPALM_UNROLL
-      for (int i = 0; i < kLanes; ++i) block[i] = in_register(load(corners[i] + offset));
-      transpose(block);
-      FASTPALM_UNROLL
-      for (int i = 0; i < kLanes; ++i) store(to + places[first + i], block[i]);
-    }
-  }
-
-  [[gnu::noinline]] void scatter(const float* from, const int32_t* places, int y,
-                                 int columns) const {
-    for (int done = 0; done < columns; done += kLanes) {
-      const int first = min(done, columns - kLanes);
-      const int64_t offset = opaque(y * pitch + first);
-      Floats block[kLanes];
-      FASTPALM_UNROLL
-      for (int i = 0; i < kLanes; ++i) block[i] = in_register(load(from + places[first + i]));
-      transpose(block);
-      FASTPALM_UNROLL
-      for (int i = 0; i < kLanes; ++i) store(corners[i] + offset, block[i]);
-    }
-  }
-};
-
 struct StripPlan {
   int height, width;
   bool walking;
@@ -207,12 +174,12 @@ struct StripPlan {
 // Pixels a dilation apart share their taps, so rows go phase by phase. For walks, columns do too.
 void respond_in_strips(const Canvas& x, const Bank& bank, float sign, Rect rect, Choice choice,
                        const Canvas& out, const Canvas& index, StripPlan plan) {
-  const int height = plan.height, width = plan.width, padded_width = width + 2 * bank.reach;
+  const int height = plan.height, width = plan.width;
   const int dilation = bank.dilation, halo = bank.reach / dilation;
   const int across = ceil_div(rect.x.size(), width);
   const int each = across * ceil_div(rect.y.size(), height), count = each * x.planes;
   const int phases = plan.walking ? dilation : 1, band = plan.walking ? kBlockRows : kRows;
-  const int pitch = plan.walking ? kWalkPitch : (padded_width | 1) * kLanes;
+  const int pitch = plan.walking ? kWalkPitch : ((width + 2 * bank.reach) | 1) * kLanes;
   const bool indexed = choice == Choice::largest_and_index;
 
   // Each phase of columns holds its padded rows, then a band of results and one of directions.
@@ -221,32 +188,7 @@ void respond_in_strips(const Canvas& x, const Bank& bank, float sign, Rect rect,
   const Scratch memory(sizeof(float) * phase_size * phases);
   const Rows padded{memory.as<float>() + halo * pitch, pitch};
   const Rows best{padded[padded_rows - halo], pitch}, chosen{best[band], pitch};
-  const Scratch place_memory(sizeof(int32_t) * padded_width);
-  int32_t* places = place_memory.as<int32_t>();
-  for (int i = 0; i < padded_width; ++i) {
-    places[i] = i < phases ? i * phase_size : places[i - phases] + kLanes;
-  }
-
-  int32_t shown[2 * kTallestStrip];
-  for (int i = 0; plan.whole && i < bank.reach; ++i) {
-    shown[2 * i] = places[bank.reach + source(-1 - i, rect.x.to, bank.padding)];
-    shown[2 * i + 1] = places[bank.reach + source(rect.x.to + i, rect.x.to, bank.padding)];
-  }
-  const auto gather_and_pad = [&](const Strips& planes, int y, float* to) {
-    const int rows = rect.y.to, columns = rect.x.to, reach = bank.reach;
-    const bool zeros = bank.padding == Padding::zeros, outside = y < 0 || y >= rows;
-    const int32_t* place = places + reach;
-    if (zeros && outside) {
-      for (int x = 0; x < columns; ++x) store(to + place[x], Floats{});
-    } else {
-      planes.gather(outside ? source(y, rows, bank.padding) : y, 0, max(columns, kLanes), to,
-                    place);
-    }
-    for (int i = 0; i < reach; ++i) {
-      store(to + place[-1 - i], zeros ? Floats{} : load(to + shown[2 * i]));
-      store(to + place[columns + i], zeros ? Floats{} : load(to + shown[2 * i + 1]));
-    }
-  };
+  const Transposer transposer(width, bank.reach, phases, phase_size);
 
   const Responder responder(bank, sign, choice, pitch, kLanes);
   const auto respond_to_band = [&](int top, int rows) {
@@ -254,8 +196,8 @@ void respond_in_strips(const Canvas& x, const Bank& bank, float sign, Rect rect,
     for (int phase = 0; phase < phases; ++phase) {
       const int columns = ceil_div(min(width, rect.x.size()) - phase, phases);
       for (int left = 0; left < columns; left += run) {
-        const int at = places[phase] + left * kLanes;
-        float* centre = padded[top] + places[bank.reach] + at;
+        const int at = transposer.place(phase) + left * kLanes;
+        float* centre = padded[top] + transposer.place(bank.reach) + at;
         if (plan.walking) {
           walk({centre, best[0] + at, chosen[0] + at, indexed, rows, min(run, columns - left)},
                responder.signed_weights(), bank.directions);
@@ -285,16 +227,16 @@ void respond_in_strips(const Canvas& x, const Bank& bank, float sign, Rect rect,
       for (int top = 0, ready = -halo; y(top) < height; top += band) {
         const int rows = min(band, ceil_div(height - y(top), dilation));
         for (; ready < top + rows + halo; ++ready) {
-          plan.whole ? gather_and_pad(xs, y(ready), padded[ready])
-                     : xs.gather(y(ready), -bank.reach, padded_width, padded[ready], places);
+          plan.whole ? transposer.gather_and_pad(xs, y(ready), padded[ready], rect, bank.padding)
+                     : transposer.gather_padded(xs, y(ready), padded[ready]);
         }
         for (int row = 0; choice == Choice::at_index && row < rows; ++row) {
-          indices.gather(y(top + row), 0, width, chosen[row], places);
+          transposer.gather(indices, y(top + row), chosen[row]);
         }
         respond_to_band(top, rows);
         for (int row = 0; row < rows; ++row) {
-          outs.scatter(best[row], places, y(top + row), width);
-          if (indexed) indices.scatter(chosen[row], places, y(top + row), width);
+          transposer.scatter(best[row], outs, y(top + row));
+          if (indexed) transposer.scatter(chosen[row], indices, y(top + row));
         }
       }
     }
@@ -329,19 +271,20 @@ StripPlan best_strips(const Bank& bank, Choice choice, Rect rect, int planes) {
       if (cycles < least) least = cycles, best = {height, width, walking, false};
     }
   };
-  if (bank.reach > kTallestStrip) return best;  // the strips' padding would outgrow the cache
+  if (bank.reach > kTallestStrip) return best;
   consider(kLine, false);
   if (!can_walk(bank, choice)) return best;
-  for (int width = kLine; width <= min(columns, kWidestWalk); width += kLine / 2)
+  for (int width = kLine; width <= min(columns, kWidestWalk); width += kLine / 2) {
     consider(width, true);
+  }
   return best;
 }
 
 }  // namespace
 
 bool planes_as_lanes(const Bank& bank, Rect rect, Rect image, int planes) {
-  const int longest = max(max(image.y.to, image.x.to), bank.reach);
-  return longest <= kTallestStrip && rect.y.size() == image.y.to && rect.x.size() == image.x.to &&
+  return max(image.y.to, bank.reach) <= kTallestStrip && image.x.to <= kWidestWalk &&
+         rect.y.size() == image.y.to && rect.x.size() == image.x.to &&
          8 * planes >= 7 * round_up(planes, kLanes);
 }
 
