@@ -27,8 +27,10 @@ def shrunk(case: Case) -> Case:
 
 def start_tests(tiny: bool, huge: bool) -> subprocess.Popen:
     """Start the GPU tests: those that need all of its memory, or the rest."""
-    chosen = "cpu-on-cpu" if tiny else f"cuda and {'' if huge else 'not '}2_to_the_31"
-    command = [sys.executable, "-m", "pytest", "-q", "-k", chosen, "tests/ops", "tests/synth"]
+    chosen = (
+        "cpu-on-cpu" if tiny else f"cuda and not offline and {'' if huge else 'not '}2_to_the_31"
+    )
+    command = [sys.executable, "-m", "pytest", "-q", "-k", chosen, "tests"]
     if importlib.util.find_spec("xdist") and not huge:
         command += ["-n", "auto", "--maxprocesses", "8", "--dist", "worksteal"]
     return subprocess.Popen(command, cwd=CHECKOUT)
@@ -44,6 +46,7 @@ def main() -> int:
         "--workers", type=int, default=2 * os.cpu_count(), help="cases compiled at once"
     )
     parser.add_argument("--seconds", type=float, default=0.15, help="of timing for each contender")
+    parser.add_argument("--patience", type=float, default=300, help="seconds for compiling")
     parser.add_argument("--tiny", action="store_true", help="rehearse on the CPU, at tiny sizes")
     args = parser.parse_args()
     if not args.tiny and not torch.cuda.is_available():
@@ -63,6 +66,7 @@ def main() -> int:
         seconds=args.seconds,
         workers=args.workers,
         compiled_peers=not args.no_compiled_peers,
+        patience=args.patience,
         until_quiet=lambda: [process.wait() for process in tests],
     ):
         results.append(result)

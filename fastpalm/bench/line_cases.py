@@ -45,6 +45,9 @@ class LineCase(Case):
             for compiled in (False, True):
                 name = f"{'compiled ' * compiled}shifts{' + scatter' * scatter}"
                 peers[name] = functools.partial(shifts, compiled=compiled, scatter=scatter)
+        if self.device == "cuda" and self.backward and (self.channels_last or self.op != "lfeb"):
+            # Here the gather takes minutes to compile. Where that was sat out, the scatter won.
+            del peers["compiled shifts"]
         return peers
 
     def contender_names(self) -> list[str]:

@@ -39,7 +39,7 @@ def _measure(case: Case, seconds: float, compiled_peers: bool) -> Result:
 
 
 def _compiled_waves(
-    cases: Sequence[Case], workers: int, compiled_peers: bool
+    cases: Sequence[Case], workers: int, compiled_peers: bool, patience: float | None
 ) -> Iterator[tuple[Case, ProcessPoolExecutor]]:
     """Yield each case with the idle process that has compiled it, while nothing else runs."""
     spawn = multiprocessing.get_context("spawn")
@@ -49,8 +49,9 @@ def _compiled_waves(
                 case: stack.enter_context(ProcessPoolExecutor(1, spawn))
                 for case in cases[start : start + workers]
             }
-            wait([process.submit(_compile, case, compiled_peers) for case, process in wave.items()])
-            yield from wave.items()
+            compiling = {case: wave[case].submit(_compile, case, compiled_peers) for case in wave}
+            wait(compiling.values(), patience)
+            yield from sorted(wave.items(), key=lambda pair: not compiling[pair[0]].done())
 
 
 def run(
@@ -60,13 +61,15 @@ def run(
     seconds: float = 0.5,
     workers: int = 0,
     compiled_peers: bool = True,
+    patience: float | None = None,
     until_quiet: Callable[[], object] = lambda: None,
 ) -> Iterator[Result]:
     """Yield each case's result as it comes, and append it to the JSON lines file `out`.
 
     Each contender is timed for about `seconds`. With `workers`, that many cases compile at once,
     each in a process of its own, and are then timed in turn: a crash costs one case alone.
-    `until_quiet` waits for any other work that ran beside the compiling.
+    `until_quiet` waits for any other work that ran beside the compiling. After `patience` seconds
+    of compiling, the cases that are ready go first, so that one straggler cannot cost them all.
     """
     if not seconds > 0 or workers < 0:
         raise ValueError(f"need seconds above 0 and workers from 0, got {seconds} and {workers}")
@@ -81,7 +84,9 @@ def run(
             return Result(case.name, case.batch, machine(case), None, [], {}, {"all": repr(error)})
 
     if workers:
-        results = (apart(*pair) for pair in _compiled_waves(cases, workers, compiled_peers))
+        results = (
+            apart(*pair) for pair in _compiled_waves(cases, workers, compiled_peers, patience)
+        )
     else:
         results = (_measure(case, seconds, compiled_peers) for case in cases)
     for result in results:
