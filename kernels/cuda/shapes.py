@@ -36,7 +36,7 @@ def filter_shapes(
         if not interleaved:
             tiles += [((64, 64), 1, 2), ((56, 32), 1, 4)]
         shapes = [
-            FilterShape(tile, planes, (4, 4), 48 if mirrored else 64, blocks, mirrored)
+            FilterShape(tile, planes, (4, 4), 38 if mirrored else 64, blocks, mirrored)
             for tile, planes, blocks in tiles
         ]
         shapes.sort(key=lambda shape: _cells(shape, size, bank.reach / 6))  # a halo is only loaded
