@@ -29,7 +29,7 @@ def read_encoded(path: AnyPath) -> bytes:
         except PIL.Image.DecompressionBombError:
             raise ValueError(f"more than the limit of {MOST_PIXELS:,} pixels") from None
         except Exception:  # each of Pillow's formats raises its own kinds
-            raise ValueError("not an image, or its header is damaged") from None
+            raise ValueError("not an image of a supported kind, or its header is damaged") from None
         if width * height > MOST_PIXELS:
             raise ValueError(f"{width}x{height} is more than the limit of {MOST_PIXELS:,} pixels")
         file.seek(0)
