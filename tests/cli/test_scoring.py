@@ -58,7 +58,10 @@ def test_copies_and_bad_files_are_named_and_the_rest_is_scored(fastpalm):
     shutil.copy("set/0/1_0.png", "set/1/1_9.png")
     Path("set/2/1_9.png").write_text("no")
     status, out, err = fastpalm("eval set --json a.json")
-    assert (status, err) == (1, "fastpalm: 2/1_9.png: not an image, or its header is damaged\n")
+    assert (status, err) == (
+        1,
+        "fastpalm: 2/1_9.png: not an image of a supported kind, or its header is damaged\n",
+    )
     assert out.index("different labels, 1 group:\n    0/1_0.png, 1/1_9.png") < out.index("EER")
     found = json.loads(Path("a.json").read_text())
     assert (found["images"], list(found["failed"])) == (21, ["2/1_9.png"])
