@@ -8,7 +8,14 @@
 #include <cstring>
 
 #ifdef __x86_64__
+// GCC 12 warns of its own intrinsics' unused operands, once for each unrolled call.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
