@@ -37,9 +37,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: $(BUILT_FROM) | $(BIN)/python
-	$(BIN)/python -m pip install --no-compile --editable .
+	$(BIN)/python -m pip install --editable .
 	touch $@
 
 $(VENV)/.installed-test: $(BUILT_FROM) | $(BIN)/python
-	$(BIN)/python -m pip install --no-compile --editable ".[test]"
+	$(BIN)/python -m pip install --editable ".[test]"
 	touch $@ $(VENV)/.installed

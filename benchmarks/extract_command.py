@@ -34,6 +34,8 @@ def line_kernels() -> list[np.ndarray]:
 
 
 KERNELS = line_kernels()
+# Or glibc may hand the script's arrays back and fault them in again, which can double its time.
+KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": "1000000000", "MALLOC_MMAP_THRESHOLD_": "30000000"}
 
 
 def opencv_file(source: Path, target: Path, size: int | None) -> None:
@@ -68,7 +70,9 @@ def compare(source: Path, size: int | None, rounds: int) -> None:
             for name, command in commands.items():
                 shutil.rmtree(Path(scratch, name), ignore_errors=True)
                 start = time.perf_counter()
-                subprocess.run([*command, Path(scratch, name)], check=True)
+                subprocess.run(
+                    [*command, Path(scratch, name)], env=os.environ | KEEP_HEAP, check=True
+                )
                 seconds[name].append(time.perf_counter() - start)
         masks = (
             [cv2.imread(str(Path(scratch, who, name)), 0) for who in commands] for name in names

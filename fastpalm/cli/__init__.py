@@ -57,6 +57,9 @@ def main(words: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             complain("interrupted")
             return 130
+        except BrokenPipeError:  # the reader, such as `head`, has had enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
         except UsageError as error:
             complain(str(error))
             return 2

@@ -36,6 +36,13 @@ def stopped_midway(words, folder, how):
     return process.communicate()[1], process.returncode
 
 
+def test_a_closed_pipe_is_no_error_to_report():
+    with start("info") as process:
+        process.stdout.close()
+        assert "Broken pipe" not in process.stderr.read()
+    assert process.returncode == 141
+
+
 def test_help_imports_neither_torch_nor_numpy():
     script = """
 import contextlib, sys

@@ -79,6 +79,19 @@ def test_more_than_65535_planes(device, op):
         assert torch.equal(result[-3:], expected)
 
 
+@pytest.mark.parametrize("axis", [0, 2])
+def test_offsets_past_32_bits(target, axis):
+    if target == ("triton", "cpu"):
+        pytest.skip("the interpreter copies a whole storage")
+    x = placed(noise((3, 1, 3, 5), dtype=torch.float16), target)
+    strides = [*x.stride()]
+    strides[axis] = 2**30 + 1
+    spread = torch.empty_strided(x.shape, strides, dtype=x.dtype, device=x.device).copy_(x)
+    for op in OPS:
+        actual, expected = (value_and_grad(op, t, t, backend=target.backend) for t in (spread, x))
+        assert all(map(torch.equal, actual, expected))
+
+
 @every_op
 def test_autocast_changes_nothing(device, op):
     x = noise((1, 2, 12, 14)).to(device)
