@@ -58,6 +58,7 @@ def run(args: Args) -> int:
         name = f"fastpalm ({timing.name})" if timing.ours else timing.name
         ratio = f"  {result.speedup(timing):.1f}x the fastest peer here" if timing.ours else ""
         say(f"  {name:<18}{result.batch / timing.seconds:>10,.0f} images/s{ratio}")
+    say("A torch.compile peer comes much closer: `fastpalm bench --compiled-peers` times it too.")
     for name, cause in result.failed.items():
         complain(f"{name} failed: {cause}")
     return 1 if result.failed else 0
