@@ -24,12 +24,8 @@ from fastpalm.kernels.bank import line_filter  # plain Python: the peer does not
 def line_kernels() -> list[np.ndarray]:
     bank = line_filter(31, 12, 1, "replicate", "gaussian", "mean")
     kernels = []
-    for offsets in bank.offsets:
-        dy, dx = np.array([(0, 0), *offsets]).T
-        rows, columns = abs(dy).max(), abs(dx).max()  # no margin of zeros to filter with
-        kernel = np.zeros((2 * rows + 1, 2 * columns + 1), np.float32)
-        kernel[rows + dy, columns + dx] = kernel[rows - dy, columns - dx] = bank.weights
-        kernels.append(kernel)
+    for kernel in bank.dense().astype(np.float32):  # with no margin of zeros to filter with
+        kernels.append(kernel[np.ix_(kernel.any(1), kernel.any(0))])
     return kernels
 
 

@@ -36,9 +36,7 @@ def taps_of(bank: LineFilter) -> Taps:
 
 def _dense_bank(bank: LineFilter) -> Tensor:
     kernels = torch.zeros(len(bank.offsets), 2 * bank.reach + 1, 2 * bank.reach + 1)
-    for kernel, line in zip(kernels, taps_of(bank), strict=True):
-        for dy, dx, weight in line:
-            kernel[bank.reach + dy, bank.reach + dx] = weight
+    kernels[:, :: bank.dilation, :: bank.dilation] = torch.from_numpy(bank.dense())
     return kernels
 
 
@@ -147,8 +145,7 @@ class LinePeer:
 
 def conv2d(op: str, bank: LineFilter, like: Tensor) -> Function:
     """The way of the papers' authors: dense kernels, a maximum and a sort."""
-    kernels = _dense_bank(bank)[:, None, :: bank.dilation, :: bank.dilation].contiguous()
-    kernels = kernels.to(like.device, like.dtype)
+    kernels = torch.from_numpy(bank.dense()).float()[:, None].to(like.device, like.dtype)
 
     def lines(x: Tensor) -> Tensor:
         padded = pad(_planes(x), bank.reach)

@@ -15,6 +15,7 @@ Blur = Literal["none", "mean", "gaussian"]
 # A crease energy this near to 0, relative to its plane's largest |pixel|, may be round-off alone.
 # In units of the sums' machine epsilon.
 ROUND_OFF = 16
+FLOAT32_ROUND_OFF = ROUND_OFF * float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True, eq=False)  # hashed by identity: `line_filter` makes one of each

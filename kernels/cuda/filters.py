@@ -62,8 +62,6 @@ def _filter_plan(
     size = (shape[0] * shape[1], shape[2], shape[3])
     in_order = indexed or job == "chosen"
     for candidate in shapes.filter_shapes(bank, size, interleaved, in_order, processors):
-        if bank.blur and candidate.planes > 1:  # its halo would crowd all other blocks out
-            continue
         tiled = _filter_program(
             bank,
             candidate,

@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
-from fastpalm.kernels.bank import ROUND_OFF, LineFilter
+from fastpalm.kernels.bank import FLOAT32_ROUND_OFF, LineFilter
 from fastpalm.kernels.cuda import runtime
 from fastpalm.kernels.cuda.filters import filter_max_and_peaks
 from fastpalm.kernels.cuda.program import program
@@ -36,7 +36,7 @@ def _select_plan(
         Out=dtypes[1],
         HELD=held,
         UNIT_STRIDE=unit_stride,
-        ROUND_OFF=f"{ROUND_OFF * torch.finfo(torch.float32).eps}f",
+        ROUND_OFF=f"{FLOAT32_ROUND_OFF}f",
     )
     return runtime.load(source, device), planes, pixels, parts
 

@@ -32,7 +32,8 @@ def filter_shapes(
     shapes = []
     mirrored = bank.taps > _MOST_TAPS_FOR_4X4 and not in_order
     if bank.taps <= _MOST_TAPS_FOR_4X4 or mirrored:
-        tiles = [((32, 32), 4, 2)]
+        # Four planes' blur would crowd all other blocks out, and pcem finds one peak a block.
+        tiles = [] if bank.blur else [((32, 32), 4, 2)]
         if not interleaved:
             tiles += [((64, 64), 1, 2), ((56, 32), 1, 4)]
         shapes = [

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from fastpalm.kernels.bank import ROUND_OFF, LineFilter
+from fastpalm.kernels.bank import FLOAT32_ROUND_OFF, LineFilter
 from fastpalm.kernels.planes import as_rows, parts_to_select, processors
 from fastpalm.kernels.triton.filters import filter_max, mean_and_peak, plane_totals
 from fastpalm.kernels.triton.indexing import load_wide, plane_offset
@@ -14,7 +14,7 @@ from fastpalm.kernels.triton.runtime import launch
 # tl.histogram's cost grows with its bins, so many narrow passes beat a few wide ones.
 _BITS, _BINS, _PASSES = tl.constexpr(6), tl.constexpr(64), tl.constexpr(6)
 _EVERY_STAGE = tl.constexpr(-1)
-_NOISE = tl.constexpr(ROUND_OFF * torch.finfo(torch.float32).eps)
+_NOISE = tl.constexpr(FLOAT32_ROUND_OFF)
 
 
 @triton.jit

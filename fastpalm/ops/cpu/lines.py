@@ -6,15 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, get_num_threads
 
-from fastpalm.kernels.bank import ROUND_OFF, LineFilter
+from fastpalm.kernels.bank import FLOAT32_ROUND_OFF, LineFilter
 from fastpalm.ops.cpu.loader import core
 
 # As numbered by the enums of csrc/lines.h and csrc/bank.h.
 _PIXELS = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2, torch.uint8: 3}
 _DIRECTIONS = {torch.uint8: 4}
 _PADDINGS = ("replicate", "zeros", "reflect", "symmetric")
-
-_ROUND_OFF = ROUND_OFF * torch.finfo(torch.float32).eps
 
 
 @functools.cache
@@ -67,5 +65,5 @@ def binarize(x: Tensor, keep: int, out: Tensor, threshold: Tensor) -> None:
 
 
 def pcem(x: Tensor, bank: LineFilter, keep: int, out: Tensor, threshold: Tensor) -> None:
-    inputs = _image(x), _bank(bank), keep, _ROUND_OFF
+    inputs = _image(x), _bank(bank), keep, FLOAT32_ROUND_OFF
     core().pcem(*inputs, _image(out), threshold.data_ptr(), get_num_threads())
