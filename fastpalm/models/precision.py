@@ -1,0 +1,23 @@
+"""When networks run in bfloat16."""
+
+from typing import Literal, get_args
+
+import torch
+
+from fastpalm.ops.checks import check_choice
+
+Precision = Literal["auto", "bfloat16", "float32"]
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Other devices emulate it, more slowly than they do float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def autocast(device: torch.device, precision: Precision = "auto") -> torch.autocast:
+    """Return a context that sets the precision, whatever the caller's is."""
+    check_choice("precision", precision, get_args(Precision))
+    halved = has_fast_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+    return torch.autocast(device.type, torch.bfloat16, enabled=halved)
