@@ -3,6 +3,7 @@
 Each name in `COMMANDS` is a module of this package, imported only when asked for. It has a frozen
 dataclass `Args`, whose docstring and fields are its help, and `run(args)`, which returns the exit
 status. `run` imports torch and the library, so that help and usage errors come at once.
+One whose options depend on its first words has `main(words)` instead.
 A `ValueError` or `OSError` is the user's to fix, and is printed as one line.
 """
 
@@ -21,15 +22,24 @@ COMMANDS = {
     "demo": "Draw palms, run the ops, write a picture and time them. Needs no data",
     "extract": "Write the crease map of every image in a folder",
     "synth": "Write crease or vein patterns of new identities",
+    "train": "Train a recognizer or a generator, or resume its run",
+    "generate": "Write realistic images of new identities, by trained generators",
+    "quality": "Measure generated palms: realism, identities, nearness to real ones",
     "eval": "Score all pairs of a labelled set: TAR at FAR, EER, rank-1",
     "compare": "Score two palms, and say whether they match",
+    "export": "Write a trained recognizer as ONNX",
     "bench": "Measure throughput on this machine beside the peers",
     "info": "Show versions, devices, and the backend that the ops use on each",
+}
+_EXTRAS = {
+    **dict.fromkeys(("diffusers", "safetensors", "tensorboard", "timm", "torchvision"), "train"),
+    **dict.fromkeys(("onnx", "onnxscript"), "onnx"),
+    "torch_fidelity": "inception",
 }
 
 
 def _usage() -> str:
-    commands = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
+    commands = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
     return (
         "usage: fastpalm [--help] [--version] COMMAND ...\n\n"
         f"commands:\n{commands}\n\n"
@@ -44,6 +54,8 @@ def _dispatch(name: str = "--help", *words: str) -> int:
     if name not in COMMANDS:
         raise UsageError(f"no command {name!r}: choose from {', '.join(COMMANDS)}")
     command = importlib.import_module(f"{__name__}.{name}")
+    if hasattr(command, "main"):
+        return int(command.main(words))
     return int(command.run(parse(command.Args, words, f"fastpalm {name}")) or 0)
 
 
@@ -65,8 +77,12 @@ def main(words: Sequence[str] | None = None) -> int:
             return 2
         except OSError as error:
             complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        except ValueError as error:
+        except (ValueError, FloatingPointError) as error:
             complain(str(error))
+        except ModuleNotFoundError as error:
+            if (library := (error.name or "").partition(".")[0]) not in _EXTRAS:
+                raise
+            complain(f'this needs {library}: pip install ".[{_EXTRAS[library]}]" in the checkout')
         return 1
 
 

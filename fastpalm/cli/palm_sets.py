@@ -1,41 +1,20 @@
-"""The options of a command that reads a labelled set, and the summary that it prints."""
+"""What a command prints of a labelled set that it has read."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from fastpalm.cli.terminal import a_few, complain, counted, progress_bar, say
+from fastpalm.set_options import SetOptions as SetOptions
 
 if TYPE_CHECKING:
     from fastpalm.data import PalmSet
-
-Layout = Literal[
-    "folders", "tongji", "polyu", "polyu-ms", "iitd", "casia", "casia-ms", "mpd", "vera"
-]
 
 _GROUPS_SHOWN = 20
 _SQUARE = 1.1  # the longer side over the shorter, at most
 
 
-@dataclass(frozen=True)
-class SetOptions:
-    """How to read the set."""
-
-    layout: Layout | None = None
-    """How a folder's names tell the palms. By default it is recognized."""
-    pattern: str | None = None
-    """Or a regular expression, with named groups: palm, or subject and hand; capture; band."""
-    palms: str | None = None
-    """Only these identities, by position in natural order: 1-40, 201- or 1-10,15."""
-    band: str | None = None
-    """Only this band of a multispectral set."""
-    root: Path | None = None
-    """The folder that a list file's paths start from. By default its own."""
-    encoding: str = "utf-8"
-    """A list file's encoding."""
-
-
-def _summarize(palms: "PalmSet") -> None:
+def summarize(palms: "PalmSet") -> None:
+    """Print what was understood, and what could not be read."""
     from fastpalm.data.labelling import in_natural_order
 
     files, first = palms.files, palms.samples[0]
@@ -69,15 +48,15 @@ def _summarize(palms: "PalmSet") -> None:
             say(f"    {a_few(group, 8)}")
         if len(groups) > _GROUPS_SHOWN:
             say(f"    and {len(groups) - _GROUPS_SHOWN:,} more")
-
-
-def read_set(source: Path, options: SetOptions, size: int) -> "PalmSet":
-    """Load a set, and print what was understood and what could not be read."""
-    from fastpalm.data import find_palms, load_palms
-
-    with progress_bar() as progress:
-        palms = load_palms(find_palms(source, **vars(options)), size, progress=progress)
-    _summarize(palms)
     for name, cause in palms.failed.items():
         complain(f"{name}: {cause}")
+
+
+def read_set(source: Path, options: SetOptions, size: int, *, labelled: bool = True) -> "PalmSet":
+    from fastpalm.data import find_palms, load_palms
+
+    files = find_palms(source, **vars(options), labelled=labelled)
+    with progress_bar() as progress:
+        palms = load_palms(files, size, progress=progress)
+    summarize(palms)
     return palms

@@ -13,13 +13,13 @@ class UsageError(ValueError):
     """The words are not a command line."""
 
 
-def parse(kind: type[Args], words: Sequence[str], program: str) -> Args:
+def parse(kind: type[Args], words: Sequence[str], program: str, default: Args | None = None) -> Args:
     """Return the dataclass that the words describe. `--help` prints and exits."""
     import tyro
 
     try:
         with contextlib.redirect_stderr(io.StringIO()) as box:
-            return tyro.cli(kind, args=words, prog=program)
+            return tyro.cli(kind, args=words, prog=program, default=default)
     except SystemExit as stop:
         if not stop.code:
             raise

@@ -13,12 +13,20 @@ def cause_of(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def write_whole(path: Path, data: bytes, *, staging: Path | None = None) -> None:
-    """Write `data` to a hidden file in `staging`, by default beside `path`, then rename it."""
+def write_whole(
+    path: Path, data: bytes, *, staging: Path | None = None, durable: bool = False
+) -> None:
+    """Write `data` to a hidden file in `staging`, by default beside `path`, then rename it.
+
+    `durable` waits for the disk first, so that not even a power cut leaves part of a file.
+    """
     partial = os.path.join(staging or path.parent, f"{PARTIAL}{threading.get_native_id()}")
     try:
         with open(partial, "wb") as file:
             file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(partial, path)
     except BaseException as error:
         with contextlib.suppress(OSError):

@@ -36,10 +36,10 @@ def read_encoded(path: AnyPath) -> bytes:
         return file.read()
 
 
-def decode(data: bytes) -> Pixels:
-    """Return (H, W) grey pixels at the file's own depth, turned upright as its EXIF says."""
+def decode(data: bytes, *, colour: bool = False) -> Pixels:
+    """Return (H, W) grey or (H, W, 3) RGB pixels at the file's own depth, upright by its EXIF."""
     try:
-        flags = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH
+        flags = (cv2.IMREAD_COLOR if colour else cv2.IMREAD_GRAYSCALE) | cv2.IMREAD_ANYDEPTH
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error as error:
         raise ValueError(f"cannot be decoded: {error.err}") from None
@@ -47,7 +47,7 @@ def decode(data: bytes) -> Pixels:
         raise ValueError("cannot be decoded: it is truncated or damaged")
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise ValueError("holds NaN or infinity")
-    return pixels
+    return pixels[..., ::-1] if colour else pixels
 
 
 def read_image(path: AnyPath) -> Pixels:
@@ -67,13 +67,14 @@ def resized(pixels: Pixels, size: int) -> Pixels:
     """Return size x size pixels: averaged where they shrink, else bilinear."""
     if pixels.dtype != np.uint8:
         pixels = _unit(pixels)
-    method = cv2.INTER_AREA if max(pixels.shape) > size else cv2.INTER_LINEAR
+    method = cv2.INTER_AREA if max(pixels.shape[:2]) > size else cv2.INTER_LINEAR
     return cv2.resize(pixels, (size, size), interpolation=method)
 
 
 def to_tensor(images: Sequence[Pixels]) -> Tensor:
-    """Stack images of one size and type as (N, 1, H, W): uint8 as it is, else float32 in [0, 1]."""
-    stack = np.stack(images)[:, None]
+    """Stack images of one size and type as (N, C, H, W): uint8 as it is, else float32 in [0, 1]."""
+    stack = np.stack(images)
+    stack = stack[:, None] if stack.ndim == 3 else stack.transpose(0, 3, 1, 2)
     return torch.from_numpy(stack if stack.dtype == np.uint8 else _unit(stack))
 
 

@@ -67,12 +67,14 @@ def find_palms(
     band: str | None = None,
     root: AnyPath | None = None,
     encoding: str = "utf-8",
+    labelled: bool = True,
 ) -> PalmFiles:
     """Label the images of a folder or a list file. Where that takes a guess, raise ValueError.
 
     A folder has a `layout`, which is recognized by default, or a `pattern` with named groups.
     A list has an `encoding`, and paths that start from `root`, by default its own folder.
     `palms`, such as "1-40", picks identities by their position in natural order.
+    Unless it must be `labelled`, each image of a folder of no known layout is a palm of its own.
     """
     source = Path(source)
     if source.is_file():
@@ -98,13 +100,18 @@ def find_palms(
         if not listing.images:
             raise ValueError(f"no images in {source}")
         if pattern is None:
-            layout, samples = by_layout(listing, layout)
+            try:
+                layout, samples = by_layout(listing, layout)
+            except ValueError:
+                if labelled or layout or palms or band:
+                    raise
+                layout, samples = "unlabelled", [Sample(name, name) for name in listing.images]
         else:
             layout, samples = "pattern", by_pattern(listing.images, pattern)
         if not samples:
             option = "--pattern" if pattern is not None else f"--layout {layout}"
             raise ValueError(f"{option} fits no name in {source}, such as {listing.images[0]}")
-    labelled = {sample.name for sample in samples}
-    unlabelled = [name for name in listing.images if name not in labelled]
+    known = {sample.name for sample in samples}
+    unlabelled = [name for name in listing.images if name not in known]
     samples = _chosen(samples, palms, band)
     return PalmFiles(listing.root, layout, samples, listing.skipped, unlabelled, listing.unreadable)

@@ -16,14 +16,14 @@ from fastpalm.data.workers import Progress, run_jobs
 from fastpalm.ops.checks import checked_count
 
 _FILES_A_JOB = 64
-_Read = tuple[bytes, tuple[int, int], Pixels] | str  # digest, shape and pixels, or why not
+_Read = tuple[str, tuple[int, int], Pixels] | str  # digest, shape and pixels, or why not
 
 
 @dataclass(frozen=True)
 class PalmSet:
     files: PalmFiles
     samples: list[Sample]  # those that could be read, one for each image
-    images: Tensor  # (N, 1, size, size) uint8; float32 in [0, 1] if a file has more than 8 bits
+    images: Tensor  # (N, C, size, size) uint8; float32 in [0, 1] if a file has more than 8 bits
     labels: Tensor  # (N,) int64, positions in `palms`
     captures: Tensor | None  # (N,) int64, where every image has one
     palms: list[str]
@@ -31,6 +31,7 @@ class PalmSet:
     duplicates: list[list[str]]  # groups of byte-identical files under more than one label
     repeats: list[list[str]]  # the same, under one label
     failed: dict[str, str]  # name -> cause
+    digests: list[str]  # of each image's file
 
 
 def _numbered(texts: Sequence[str | None]) -> tuple[list[str], Tensor]:
@@ -39,20 +40,28 @@ def _numbered(texts: Sequence[str | None]) -> tuple[list[str], Tensor]:
     return names, torch.tensor([numbers[text] for text in texts])
 
 
-def load_palms(files: PalmFiles, size: int = 128, *, progress: Progress | None = None) -> PalmSet:
-    """Read a set, each image resized to size x size. A bad file is recorded, not raised."""
+def load_palms(
+    files: PalmFiles, size: int = 128, *, colour: bool = False, progress: Progress | None = None
+) -> PalmSet:
+    """Read a set, each image resized to size x size. A bad file is recorded, not raised.
+
+    Images have one channel; with `colour`, three if any of them is not grey.
+    """
     size, total = checked_count("size", size, LARGEST_SIZE), len(files.samples)
     images = torch.empty(total, 1, size, size, dtype=torch.uint8)
     samples: list[Sample] = []
+    digests: list[str] = []
     shapes: Counter[tuple[int, int]] = Counter()
-    copies: dict[bytes, list[Sample]] = defaultdict(list)
+    copies: dict[str, list[Sample]] = defaultdict(list)
     failed = dict(files.unreadable)
 
     def read(sample: Sample) -> _Read:
         try:
             data = read_encoded(files.root / sample.name)
-            pixels = decode(data)
-            return hashlib.sha256(data).digest(), pixels.shape, resized(pixels, size)
+            pixels = decode(data, colour=colour)
+            if colour and (pixels[..., 1:] == pixels[..., :1]).all():
+                pixels = pixels[..., 0]
+            return hashlib.sha256(data).hexdigest()[:24], pixels.shape[:2], resized(pixels, size)
         except (OSError, ValueError) as error:
             return cause_of(error)
 
@@ -65,10 +74,13 @@ def load_palms(files: PalmFiles, size: int = 128, *, progress: Progress | None =
                 continue
             digest, shape, pixels = result
             image = to_tensor([pixels])[0]
+            if len(image) > images.shape[1]:
+                images = images.repeat(1, 3, 1, 1)
             if image.dtype != images.dtype == torch.uint8:
                 images = images / 255
             images[len(samples)] = image if image.dtype == images.dtype else image / 255
             samples.append(sample)
+            digests.append(digest)
             copies[digest].append(sample)
             shapes[shape] += 1
         if progress is not None:
@@ -91,5 +103,15 @@ def load_palms(files: PalmFiles, size: int = 128, *, progress: Progress | None =
             (repeats if alike else duplicates).append([sample.name for sample in group])
     images = images[: len(samples)]
     return PalmSet(
-        files, samples, images, labels, captures, palms, shapes, duplicates, repeats, failed
+        files,
+        samples,
+        images,
+        labels,
+        captures,
+        palms,
+        shapes,
+        duplicates,
+        repeats,
+        failed,
+        digests,
     )

@@ -20,4 +20,5 @@ def autocast(device: torch.device, precision: Precision = "auto") -> torch.autoc
     """Return a context that sets the precision, whatever the caller's is."""
     check_choice("precision", precision, get_args(Precision))
     halved = has_fast_bfloat16(device) if precision == "auto" else precision == "bfloat16"
-    return torch.autocast(device.type, torch.bfloat16, enabled=halved)
+    # A cache of cast weights would outlive an optimizer's step, and break a CUDA graph.
+    return torch.autocast(device.type, torch.bfloat16, enabled=halved, cache_enabled=False)

@@ -1,0 +1,103 @@
+"""`fastpalm train RECIPE`, whose options and their defaults are those of the recipe's preset."""
+
+import argparse
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, make_dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tyro
+
+from fastpalm.cli.parsing import UsageError, parse
+
+RECIPES = {
+    "recognizer": "ArcFace, with LFEB in front",
+    "pce-creases": "PCE-Palm's stage 1: Bezier curves to crease maps",
+    "pce-texture": "PCE-Palm's stage 2: crease maps to palms",
+    "palm-gan": "Palm-GAN: palms from noise, without identities",
+    "vpem": "LSAP-PV's extractor of vein patterns",
+    "diffusion": "LSAP-PV's diffusion model, or Diff-Palm's",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Args:
+    """Train into RUN, or resume it when run again. Leaves RUN/model.safetensors."""
+
+    data: Annotated[tyro.conf.UseAppendAction[list[list[str]]], tyro.conf.arg(metavar="SRC ...")]
+    """Folders, list files, generator runs, synth:creases or synth:veins. Several mix."""
+    out: Annotated[Path, tyro.conf.arg(metavar="RUN")]
+    """A new or empty folder, or one that this command began."""
+    preset: Literal["paper", "small"] | None = None
+    """paper needs a GPU; small takes minutes on two cores. By default that of --init, or paper."""
+    init: Annotated[Path | None, tyro.conf.arg(metavar="RUN")] = None
+    """Start from this run's model, as in fine-tuning."""
+    device: str = "auto"
+    """auto (a GPU where there is one), cpu, cuda, cuda:1..."""
+
+
+def _usage() -> str:
+    recipes = "\n".join(f"  {name:<13}{summary}" for name, summary in RECIPES.items())
+    return (
+        "usage: fastpalm train RECIPE --data SRC --out RUN [--preset small] [--steps N] ...\n\n"
+        f"recipes:\n{recipes}\n\n"
+        "`fastpalm train RECIPE --help` lists a recipe's options."
+    )
+
+
+def _first_look(words: Sequence[str]) -> argparse.Namespace:
+    """Read the few options that decide the defaults of the rest."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--data", nargs="+", action="extend", default=[])
+    for option in ("--preset", "--init", "--steps", "--epochs"):
+        parser.add_argument(option)
+    try:
+        return parser.parse_known_args(words)[0]
+    except argparse.ArgumentError as error:
+        raise UsageError(str(error)) from None
+
+
+def main(words: Sequence[str]) -> int:
+    if not words or words[0] in ("-h", "--help"):
+        print(_usage())
+        return 0
+    recipe, *words = words
+    if recipe not in RECIPES:
+        raise UsageError(f"no recipe {recipe!r}: choose from {', '.join(RECIPES)}")
+    first = _first_look(words)
+
+    from fastpalm.cli.watching import watched
+    from fastpalm.train import Reading, Saving, Speed, train
+    from fastpalm.train.plans import Plan
+
+    preset = Plan.of(recipe, first.data, first.preset, first.init).config
+    groups = {"settings": preset, "reading": Reading(), "speed": Speed(), "saving": Saving()}
+    options = [(name, tyro.conf.OmitArgPrefixes[type(x)], x) for name, x in groups.items()]
+    kind = make_dataclass("Args", options, bases=(Args,), frozen=True, kw_only=True)
+    kind.__doc__ = Args.__doc__
+    args: Any = parse(kind, words, f"fastpalm train {recipe}")
+    settings = {field.name: getattr(args.settings, field.name) for field in fields(preset)}
+    for name in ("steps", "epochs"):
+        if getattr(first, name) is None:
+            del settings[name]
+
+    start = time.perf_counter()
+    with watched() as watcher:
+        run = train(
+            recipe,
+            first.data,
+            args.out,
+            preset=args.preset,
+            init=args.init,
+            reading=args.reading,
+            device=args.device,
+            speed=args.speed,
+            saving=args.saving,
+            observer=watcher,
+            **settings,
+        )
+        watcher.say(
+            f"Wrote {run.path / 'model.safetensors'} in {time.perf_counter() - start:.0f} s"
+        )
+    return 1 if watcher.failed else 0

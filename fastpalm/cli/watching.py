@@ -1,0 +1,39 @@
+"""Prints a training run's course. Under `torchrun` only the first process does."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+
+from fastpalm.cli.palm_sets import summarize
+from fastpalm.cli.terminal import Bar, progress_bar, say
+from fastpalm.data import PalmSet
+from fastpalm.train import Observer
+
+
+class Watcher(Observer):
+    def __init__(self, bar: Bar | None) -> None:
+        self.bar, self.failed = bar, False
+
+    def loaded(self, palms: PalmSet) -> None:
+        if self.bar:
+            self.failed |= bool(palms.failed)
+            summarize(palms)
+
+    def say(self, text: str) -> None:
+        if self.bar:
+            self.bar.restart()
+            say(text)
+
+    def progress(self, done: int, total: int) -> None:
+        if self.bar:
+            self.bar(done, total)
+
+    def losses(self, means: Mapping[str, float]) -> None:
+        if self.bar:
+            self.bar.remark = ", ".join(f"{name} {mean:.4g}" for name, mean in means.items())
+
+
+@contextlib.contextmanager
+def watched() -> Iterator[Watcher]:
+    with progress_bar() if os.environ.get("RANK", "0") == "0" else contextlib.nullcontext() as bar:
+        yield Watcher(bar)

@@ -1,0 +1,127 @@
+"""Takes a recipe's steps as fast as the device allows."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fastpalm.models.precision import Precision, autocast
+from fastpalm.synth.randomness import stream_salt
+from fastpalm.train.batches import TrainingData
+from fastpalm.train.recipe import Recipe, Tensors
+from fastpalm.train.replay import Replay
+
+
+@dataclass(frozen=True)
+class Speed:
+    """How steps are run. These may change when a run resumes."""
+
+    precision: Precision = "auto"
+    """auto is bfloat16 where the device has it in hardware."""
+    compile: bool | None = None
+    """Run the networks through torch.compile. By default on a GPU."""
+    graphs: bool | None = None
+    """Replay each step as one CUDA graph. By default on a GPU that trains alone."""
+
+
+def reseed(device: torch.device, seed: int, purpose: str) -> None:
+    """Seed the default generators that work on this device draws from."""
+    key = stream_salt(seed, purpose) % 2**63
+    torch.default_generator.manual_seed(key)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(key)
+
+
+@contextlib.contextmanager
+def tuned_for(device: torch.device) -> Iterator[None]:
+    """Let cuDNN time its algorithms, and leave the caller's settings and random numbers alone."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    finally:
+        torch.backends.cudnn.benchmark = before
+
+
+class Stepper:
+    """Holds a recipe on its device, with its optimizers and the mean of its model's weights."""
+
+    def __init__(self, recipe: Recipe[Any], data: TrainingData, steps: int, speed: Speed) -> None:
+        self.recipe, self.data, self.steps, self.team = recipe, data, steps, data.team
+        device, on_gpu = data.device, data.device.type == "cuda"
+        if speed.graphs and not on_gpu:
+            raise ValueError(f"--graphs needs a GPU, not {device}")
+        recipe.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.mean = copy.deepcopy(recipe.model).requires_grad_(False) if recipe.config.ema else None
+        self.optimizers = recipe.optimizers()
+        self._groups = [group for x in self.optimizers.values() for group in x.param_groups]
+        self._rates = [group["lr"] for group in self._groups]
+        for group in self._groups:
+            group.update(fused=True, foreach=False)
+            if on_gpu:  # a graph reads the rate from memory
+                group.update(lr=torch.full((), group["lr"], device=device), capturable=True)
+        self._precision = speed.precision
+        self._compiled = on_gpu if speed.compile is None else speed.compile
+        if self._compiled:
+            for network in recipe.networks():
+                network.compile(dynamic=False)
+        self._run: Callable[[Tensors], Tensors] = self.step_on
+        if on_gpu and self.team.size == 1 if speed.graphs is None else speed.graphs:
+            self._run = Replay(self.step_on)
+
+    @property
+    def model(self) -> Any:
+        """The model as it would be saved."""
+        return self.recipe.model if self.mean is None else self.mean
+
+    def autocast(self) -> torch.autocast:
+        return autocast(self.data.device, self._precision)
+
+    def uncompiled(self) -> contextlib.AbstractContextManager[Any]:
+        """Return a context for rare calls, which are not worth compiling again."""
+        if not self._compiled:
+            return contextlib.nullcontext()
+        return torch.compiler.set_stance("force_eager")
+
+    def _update(self, optimizer: str, loss: Tensor, *, keep_graph: bool = False) -> None:
+        chosen = self.optimizers[optimizer]
+        weights = [x for group in chosen.param_groups for x in group["params"] if x.requires_grad]
+        with autocast(self.data.device, "float32"):
+            torch.autograd.backward(loss, inputs=weights, retain_graph=keep_graph)
+            self.team.average([weight.grad for weight in weights if weight.grad is not None])
+            chosen.step()
+        chosen.zero_grad()
+
+    def step_on(self, batch: Tensors) -> Tensors:
+        """Do the part of a step that a graph records."""
+        with self.autocast():
+            losses = self.recipe.step(batch, self._update)
+        return {name: loss.detach().float() for name, loss in losses.items()}
+
+    @torch.no_grad()
+    def _follow(self, step: int) -> None:
+        if self.mean is not None:
+            model, decay = self.recipe.model, min(self.recipe.config.ema, (1 + step) / (10 + step))
+            torch._foreach_lerp_(list(self.mean.parameters()), list(model.parameters()), 1 - decay)
+            if buffers := list(model.buffers()):
+                torch._foreach_copy_(list(self.mean.buffers()), buffers)
+
+    def batch_of(self, step: int) -> Tensors:
+        reseed(self.data.device, self.recipe.config.seed, f"step {step} {self.team.rank}")
+        return self.recipe.draw(self.data, step, self.steps)
+
+    def __call__(self, step: int) -> tuple[list[str], Tensor]:
+        """Take a step, and return its losses' names and values, which stay on the device."""
+        factor = self.recipe.rate(step, self.steps)
+        for group, rate in zip(self._groups, self._rates, strict=True):
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(rate * factor)
+            else:
+                group["lr"] = rate * factor
+        losses = self._run(self.batch_of(step))
+        self._follow(step)
+        return list(losses), torch.stack(list(losses.values()))
