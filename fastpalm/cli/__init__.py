@@ -7,9 +7,11 @@ One whose options depend on its first words has `main(words)` instead.
 A `ValueError` or `OSError` is the user's to fix, and is printed as one line.
 """
 
+import ctypes
 import gc
 import importlib
 import os
+import platform
 import sys
 import warnings
 from collections.abc import Sequence
@@ -86,11 +88,20 @@ def main(words: Sequence[str] | None = None) -> int:
         return 1
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands a step's tensors back to the system, and the next step pages them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+
+
 def launch() -> int:
     """Run as the whole process, which may set what a library must not."""
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # we name a bad file ourselves
     # Importing torch makes many objects that live to the end: scan them seldom, and not at exit.
     gc.set_threshold(50_000)
+    _keep_freed_memory()
     status = main()
     gc.freeze()
     return status

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+import traceback
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -23,6 +24,12 @@ def parse(kind: type[Args], words: Sequence[str], program: str, default: Args | 
     except SystemExit as stop:
         if not stop.code:
             raise
+        cause: BaseException | None = stop
+        while cause := cause and cause.__context__:
+            if isinstance(cause, ValueError) and "__post_init__" in "".join(
+                traceback.format_tb(cause.__traceback__)
+            ):
+                raise cause from None  # a dataclass refused its values, in words of its own
     # tyro draws a box: a title, the mistake, and then a rule before each piece of advice.
     mistake = re.split(r"\n[│ ]*[─-]{9}", box.getvalue().partition("\n")[2].lstrip("-"))[0]
     raise UsageError(f"{' '.join(mistake.replace('│', ' ').split())} (see {program} --help)")

@@ -1,8 +1,10 @@
 """Which backend runs an op, and why not a faster one."""
 
+import contextlib
 import functools
 import importlib
 import warnings
+from collections.abc import Iterator
 from typing import Literal, cast
 
 import torch
@@ -21,6 +23,7 @@ _PACKAGES = {
 }
 _FASTEST_FIRST = {"cpu": ("cpu",), "cuda": ("cuda", "triton")}
 _EXTRAS = {"cupy": ': pip install ".[cuda13]" in the checkout, or ".[cuda12]" for CUDA 12'}
+_STANDS_FOR: dict[str, str] = {}
 
 
 @functools.cache
@@ -67,4 +70,14 @@ def _choose(backend: str, device: torch.device, double: bool, drawing: bool) -> 
 
 def kernels_for(backend: str, x: Tensor, drawing: bool = False) -> Kernels:
     """Return the inner loops for a tensor. A backend asked for by name runs or raises."""
-    return _choose(backend, x.device, x.dtype == torch.float64, drawing)
+    return _choose(_STANDS_FOR.get(backend, backend), x.device, x.dtype == torch.float64, drawing)
+
+
+@contextlib.contextmanager
+def reference_ops() -> Iterator[None]:
+    """Make `auto` the reference in all threads, to time a whole model without our kernels."""
+    _STANDS_FOR["auto"] = "reference"
+    try:
+        yield
+    finally:
+        _STANDS_FOR.clear()

@@ -186,7 +186,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(palms,
 
 
 def test_weights_that_are_not_finite_are_never_saved(palms, tmp_path, monkeypatch):
-    monkeypatch.setattr(toy.ToyRecipe, "rate", lambda _, step, steps: 1e40 if step == 3 else 1)
+    monkeypatch.setattr(toy.ToyRecipe, "rate", lambda _, step, steps: torch.inf if step == 3 else 1)
     monkeypatch.setattr(
         toy.ToyRecipe, "step", lambda self, batch, update: _fit(self, batch, update)
     )
