@@ -1,0 +1,78 @@
+"""Layers that the networks of PCE-Palm and VPEM share."""
+
+import math
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+LEAK = 0.2
+Initializer = Callable[[Tensor], object]
+
+
+def instance_norm(width: int, wanted: bool = True, *, affine: bool = False) -> nn.Module:
+    return nn.InstanceNorm2d(width, affine=affine) if wanted else nn.Identity()
+
+
+def faint_xavier(weight: Tensor) -> None:
+    nn.init.xavier_normal_(weight, gain=0.02)
+
+
+def faint_normal(weight: Tensor) -> None:
+    nn.init.normal_(weight, std=0.02)
+
+
+def initialize(network: nn.Module, initializer: Initializer) -> None:
+    """Start every convolution and linear layer from the initializer and a bias of 0."""
+    for layer in network.modules():
+        if isinstance(layer, (nn.Conv2d, nn.ConvTranspose2d, nn.Linear)):
+            initializer(layer.weight)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+
+
+class BlurPool(nn.Module):
+    """Halves a map under the filter [1 2 1] / 4, which is two means of 2 in turn."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.avg_pool2d(F.avg_pool2d(F.pad(x, (1, 1, 1, 1), mode="reflect"), 2, 1), 2)
+
+
+class Emphasis(nn.Module):
+    """Scales each cosine wave of an image by sqrt(1 + (gain * f)²), with f = 1 at Nyquist's rate.
+
+    A palm's fine lines are some 30 times fainter than its shading. Networks that see and draw
+    them at one strength learn them far sooner. A gain of 0 changes nothing.
+    """
+
+    waves: Tensor
+    factors: Tensor
+
+    def __init__(self, size: int, gain: float, *, inverse: bool = False) -> None:
+        super().__init__()
+        self.gain = gain
+        index = torch.arange(size, dtype=torch.float64)
+        rates = index[:, None] / size
+        waves = F.normalize(torch.cos(math.pi * rates * (index + 0.5)))
+        factors = (1 + gain**2 * (rates**2 + rates.T**2)) ** (-0.5 if inverse else 0.5)
+        self.register_buffer("waves", waves.float(), persistent=False)
+        self.register_buffer("factors", factors.float(), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.waves.dtype)
+        if not self.gain:
+            return x
+        with torch.autocast(x.device.type, enabled=False):
+            spectrum = self.waves @ x @ self.waves.T
+            return self.waves.T @ (spectrum * self.factors) @ self.waves
+
+
+def channels_last(x: Tensor) -> Tensor:
+    """Unlike `contiguous`, this sets the strides of one channel too, which convolutions go by."""
+    return x.to(memory_format=torch.channels_last, copy=True)
+
+
+class ChannelsLast(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return channels_last(x)

@@ -1,0 +1,47 @@
+"""Discriminators that score overlapping patches."""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fastpalm.models.layers import LEAK, BlurPool, Emphasis, channels_last, instance_norm
+
+
+def _patch_gan(channels: int, widths: Sequence[int], norm: bool, blur: bool) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for level, (before, width) in enumerate(zip([channels, *widths], widths, strict=False)):
+        halves = level < len(widths) - 1
+        layers.append(nn.Conv2d(before, width, 4, 2 if halves and not blur else 1, 1))
+        layers += [instance_norm(width, norm and level > 0), nn.LeakyReLU(LEAK, inplace=True)]
+        layers += [BlurPool()] * (halves and blur)
+    return nn.Sequential(*layers, nn.Conv2d(widths[-1], 1, 4, 1, 1))
+
+
+class PatchGans(nn.Module):
+    """One PatchGAN for each list of widths. Each after the first sees the image halved again.
+
+    Every width but the last halves the map: by its stride or, with `blur`, by blur-pooling.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        size: int,
+        *widths: Sequence[int],
+        norm: bool = True,
+        blur: bool = False,
+        emphasis: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.emphasis = Emphasis(size, emphasis)
+        self.scales = nn.ModuleList(_patch_gan(channels, each, norm, blur) for each in widths)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """Map (N, C, size, size) in [-1, 1] to a map of scores (N, 1, h, w) for each scale."""
+        images, scores = self.emphasis(images), list[Tensor]()
+        for scale in self.scales:
+            if scores:
+                images = F.avg_pool2d(images, 3, 2, 1, count_include_pad=False)
+            scores.append(scale(channels_last(images)).to(images.dtype))
+        return scores
