@@ -1,5 +1,6 @@
 """What every generator is to its users: a function from (id, sample) to an image."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar, get_args
 
@@ -14,6 +15,7 @@ from fastpalm.synth.arrays import on_host
 from fastpalm.synth.randomness import Integers, checked_pairs, stream_salt
 
 Numbers = NDArray[np.int64]
+Network = Callable[..., Tensor]
 
 _CPU_PIXELS, _GPU_PIXELS = 2**18, 2**22  # of a batch: a CPU is fastest within its cache
 
@@ -24,6 +26,8 @@ class Sampling:
 
     precision: Precision = "auto"
     """What the networks compute in. auto is bfloat16 where the hardware has it."""
+    compile: bool | None = None
+    """Run the networks through torch.compile. By default on a GPU."""
 
     def __post_init__(self) -> None:
         check_choice("precision", self.precision, get_args(Precision))
@@ -51,6 +55,15 @@ class Stream(Generic[Options]):
         self.batch = max((_CPU_PIXELS if self.device.type == "cpu" else _GPU_PIXELS) // size**2, 1)
         for model in models:
             model.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def compiled(self, network: Network) -> Network:
+        """Return a network as `sampling.compile` wants it. Its first argument is a batch."""
+        wanted = self.sampling.compile
+        if not (self.device.type == "cuda" if wanted is None else wanted):
+            return network
+        fast = torch.compile(network)
+        # One image would take a compilation of its own.
+        return lambda batch, *rest: (fast if len(batch) > 1 else network)(batch, *rest)
 
     def draw_patterns(self, ids: Numbers, samples: Numbers) -> Tensor | None:
         """Return (N, 1, size, size) in [0, 1] for a whole call, so an identity is drawn once."""

@@ -1,3 +1,6 @@
+import contextlib
+import itertools
+
 import pytest
 import torch
 from torchvision.datasets import ImageFolder
@@ -70,3 +73,44 @@ def test_asking_for_less_than_a_set_holds_keeps_it_and_says_so(tmp_path, ids, sa
 def test_a_sheet_names_a_bad_argument(shape, columns, cause):
     with pytest.raises(ValueError, match=f"{cause} must"):
         contact_sheet(torch.zeros(shape), columns)
+
+
+class Rank:
+    """One of three processes, which run in turn and so cannot wait for each other."""
+
+    size = 3
+
+    def __init__(self, rank, others=()):
+        self.rank, self.others = rank, others
+
+    def opinions(self, value):
+        return [value, *self.others]
+
+
+@pytest.mark.parametrize("batch", [2, 5, 11])
+def test_processes_share_out_whole_identities_in_the_batches_of_one(tmp_path, batch):
+    def batches(root, team):
+        calls = []
+
+        def noting(ids, samples):
+            calls.append(tuple(zip(ids, samples, strict=True)))
+            return torch.ones(len(ids), 1, 2, 2)
+
+        # The first process goes first here, before there is anything for its sheet.
+        with contextlib.suppress(FileNotFoundError):
+            options = {"command": "test", "settings": {}, "batch": batch, "team": team}
+            write_image_set(root, noting, ids=7, samples=5, **options)
+        return calls[1:]
+
+    shares = [batches(tmp_path / "three", Rank(rank)) for rank in range(3)]
+    assert sorted(itertools.chain(*shares)) == sorted(batches(tmp_path / "one", None))
+    owned = [{identity for call in share for identity, _ in call} for share in shares]
+    assert all(owned)
+    assert sorted(itertools.chain(*owned)) == list(range(7))
+
+
+@pytest.mark.parametrize(("team", "cause"), [(Rank(1), "disk that all"), (Rank(0, [1]), "differ")])
+def test_processes_must_share_a_folder_and_a_plan(tmp_path, team, cause):
+    with pytest.raises(ValueError, match=cause):
+        write_image_set(tmp_path, draw, ids=3, samples=1, command="test", settings={}, team=team)
+    assert not find_images(tmp_path).images

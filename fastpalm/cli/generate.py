@@ -1,0 +1,74 @@
+"""`fastpalm generate`, which has further options for each kind of generator."""
+
+import argparse
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, make_dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from fastpalm.cli.parsing import parse
+from fastpalm.cli.terminal import counted, progress_bar, say
+
+_PROGRAM = "fastpalm generate"
+
+
+@dataclass(frozen=True)
+class Args:
+    """Write realistic images of new identities as DST/<id>/<sample>.png, and a contact sheet.
+
+    Run it again to finish what is missing, or with more ids or samples to extend the set.
+    Under torchrun the processes share the identities out.
+    With --runs, --help also lists the options of that generator.
+    """
+
+    destination: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="DST")]
+    """A new or empty folder, or one that this command began."""
+    runs: Annotated[tyro.conf.UseAppendAction[list[list[str]]], tyro.conf.arg(metavar="RUN ...")]
+    """A pce-creases and a pce-texture run, or a diffusion run, or a palm-gan run."""
+    ids: int
+    """How many identities."""
+    samples: int
+    """How many images of each. Palm-GAN makes only one."""
+    seed: int = 0
+    """Another seed gives other identities."""
+    device: str = "auto"
+    """auto (a GPU where there is one), cpu, cuda, cuda:1..."""
+
+
+def main(words: Sequence[str]) -> int:
+    first = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    first.add_argument("--runs", nargs="*", action="extend", default=[])
+    if not (runs := first.parse_known_args(words)[0].runs):
+        parse(Args, words, _PROGRAM)  # which gives the help, or names what is missing
+
+    from fastpalm.generate import generate_set, sampling_of
+    from fastpalm.train.processes import joined
+
+    defaults = sampling_of(runs)
+    options = [("sampling", tyro.conf.OmitArgPrefixes[type(defaults)], defaults)]
+    kind = make_dataclass("Args", options, bases=(Args,), frozen=True)
+    kind.__doc__ = Args.__doc__
+    args: Any = parse(kind, words, _PROGRAM)
+
+    start = time.perf_counter()
+    with joined(args.device) as team, progress_bar() if team.leads else nullcontext() as progress:
+        written = generate_set(
+            args.destination,
+            runs,
+            ids=args.ids,
+            samples=args.samples,
+            seed=args.seed,
+            device=team.device,
+            sampling=args.sampling,
+            team=team,
+            progress=progress,
+        )
+    if team.leads:
+        seconds, kept = time.perf_counter() - start, args.ids * args.samples - written
+        where = f"{args.destination} in {seconds:.1f} s"
+        say(f"Wrote {counted(written, 'image')} to {where}; {kept:,} there already")
+    return 0

@@ -1,0 +1,89 @@
+"""Palm-GAN: a DCGAN whose generator also pays for its images' total variation."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fastpalm.generate.noise import Noise
+from fastpalm.models.model import Model
+from fastpalm.models.palm_gan import LATENT, SEED_SIDE, Discriminator, PalmGan, PalmGanSpec
+from fastpalm.train.batches import DataFacts, TrainingData
+from fastpalm.train.recipe import Config, Preset, Recipe, Tensors, Update
+from fastpalm.train.recipes.translation import check_range, check_widths
+
+_BETAS = (0.5, 0.999)
+_SHEET_SHAPE = (4, 8)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PalmGanConfig(Config):
+    widths: tuple[int, ...] = (64, 128, 256, 512)
+    """Both networks' layers, from the largest map on. Each doubles --size: four make 64."""
+    rate: float = 2e-4
+    """Adam's rate, which stays the same."""
+    tv_weight: float = 1e-3
+    """The weight of the total variation. 0 is plain DCGAN."""
+    emphasis: float = 0.0
+    """How much fine detail is raised in what both networks see and draw. The paper has none."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_widths("widths", self.widths)
+        check_range("rate", self.rate, 1e-12, 1)
+        check_range("tv_weight", self.tv_weight, 0, 1e6)
+        check_range("emphasis", self.emphasis, 0, 1000)
+        if self.size != (size := SEED_SIDE << len(self.widths)):
+            raise ValueError(f"{len(self.widths)} widths make a size of {size}, got {self.size}")
+
+
+def total_variation(images: Tensor) -> Tensor:
+    """Eq. 4: each plane's sum of steps between neighbours, averaged over batch and channels."""
+    down, across = (images.diff(dim=axis).abs().sum((2, 3)) for axis in (2, 3))
+    return (down + across).mean()
+
+
+class PalmGanRecipe(Recipe[PalmGanConfig]):
+    presets: ClassVar[Mapping[Preset, Any]] = {
+        "paper": PalmGanConfig(epochs=100, batch=40, size=64),
+        "small": PalmGanConfig(steps=3000, batch=32, size=64, widths=(16, 32, 64, 128)),
+    }
+    model: PalmGan
+
+    def __init__(self, config: PalmGanConfig, facts: DataFacts) -> None:
+        super().__init__(config, facts)
+        spec = PalmGanSpec(config.widths, facts.channels, config.emphasis)
+        self.model, self.discriminator = PalmGan(spec), Discriminator(spec)
+
+    def networks(self) -> Iterable[nn.Module]:
+        return self.model, self.discriminator
+
+    def optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        networks = {"generator": self.model, "discriminator": self.discriminator}
+        return {
+            name: torch.optim.Adam(network.parameters(), self.config.rate, _BETAS)
+            for name, network in networks.items()
+        }
+
+    def draw(self, data: TrainingData, step: int, steps: int) -> Tensors:
+        real = data.batch(step).images * 2 - 1
+        return {"real": real, "z": torch.randn(len(real), LATENT, device=data.device)}
+
+    def step(self, batch: Tensors, update: Update) -> Tensors:
+        fake = self.model(batch["z"])
+        of_real, of_fake = self.discriminator(batch["real"]), self.discriminator(fake.detach())
+        telling = (F.softplus(-of_real) + F.softplus(of_fake)).mean()  # softplus(-x) is -log D
+        update("discriminator", telling)
+        fooling, tv = F.softplus(-self.discriminator(fake)).mean(), total_variation(fake)
+        update("generator", fooling + self.config.tv_weight * tv)
+        return {"discriminator": telling, "adversarial": fooling, "tv": tv}
+
+    def sheet(self, model: Model[Any], batch: Tensors) -> Tensor | None:
+        """A row of real palms, and under it the same z each time."""
+        rows, columns = _SHEET_SHAPE
+        real = batch["real"][torch.arange(columns) % len(batch["real"])]
+        z = Noise(self.config.seed, "sheet", range(rows * columns), device=real.device)
+        return torch.cat([real, model(z.normal(LATENT))]).unflatten(0, (-1, columns)) / 2 + 0.5
