@@ -16,12 +16,15 @@ import torch
 from fastpalm import bench
 from fastpalm.bench.case import Case
 from fastpalm.bench.line_cases import LineCase
+from fastpalm.bench.recipe_cases import NetworkCase
 
 CHECKOUT = Path(__file__).parents[1]
 
 
 def shrunk(case: Case) -> Case:
     case = replace(case, device="cpu", batch=min(case.batch, 2), h100_floor=None)
+    if isinstance(case, NetworkCase):
+        return replace(case, preset="small", batch=2)
     return replace(case, size=24) if isinstance(case, LineCase) else case
 
 
@@ -43,7 +46,7 @@ def main() -> int:
     parser.add_argument("--no-tests", action="store_true")
     parser.add_argument("--no-compiled-peers", action="store_true")
     parser.add_argument(
-        "--workers", type=int, default=2 * os.cpu_count(), help="cases compiled at once"
+        "--workers", type=int, default=3 * os.cpu_count(), help="cases compiled at once"
     )
     parser.add_argument("--seconds", type=float, default=0.15, help="of timing for each contender")
     parser.add_argument("--patience", type=float, default=300, help="seconds for compiling")

@@ -29,6 +29,7 @@ class Trial:
     contenders: Sequence[Contender]
     error: Callable[[Contender, Sequence[Tensor]], float]
     before_each: Callable[[], object] = lambda: None  # not timed
+    batch: int | None = None  # where a preset decides it, and not the case
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,13 +3,14 @@
 import fnmatch
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
 from fastpalm.bench.case import Case
 from fastpalm.bench.line_cases import LineCase
 from fastpalm.bench.pattern_cases import PatternCase
+from fastpalm.bench.recipe_cases import GenerationCase, StepCase
 from fastpalm.bench.stroke_cases import StrokeCase
 
 # Seconds on an H100, from its data sheet: the multiply-adds of the filters, the write of a drawing.
@@ -28,6 +29,12 @@ _SEGMENTS = StrokeCase(name="segments", shape="segments", strokes=1500, batch=8)
 _CREASES = PatternCase(name="crease_patterns", kind="bezier", batch=64)
 _POLYNOMIAL = PatternCase(name="crease_patterns-polynomial", kind="polynomial", batch=64)
 _VEINS = PatternCase(name="vein_patterns", kind="veins", batch=32)
+_RECIPES = ("recognizer", "pce-creases", "pce-texture", "palm-gan", "vpem", "diffusion")
+_GENERATORS = {  # their runs, and the papers' samples an identity
+    "pce-palm": (("pce-creases", "pce-texture"), 100),
+    "palm-gan": (("palm-gan",), 1),
+    "diffusion": (("diffusion",), 20),
+}
 
 _VARIANTS: dict[str, dict[str, Any]] = {
     "backward": {"backward": True},
@@ -59,6 +66,15 @@ def _with(case: Case, *labels: str, **changes: Any) -> Case:
     return replace(case, name="-".join([case.name, *labels]), **changes)
 
 
+def _network_cases(preset: Literal["paper", "small"], device: str) -> Iterator[Case]:
+    for recipe in _RECIPES:
+        yield StepCase(name=f"step-{recipe}", recipe=recipe, preset=preset, device=device)
+    for name, (recipes, samples) in _GENERATORS.items():
+        options: dict[str, Any] = {"recipes": recipes, "samples": samples, "preset": preset}
+        batch = 1000 if device == "cuda" and name != "diffusion" else 100
+        yield GenerationCase(name=f"generate-{name}", batch=batch, device=device, **options)
+
+
 def _cpu_cases() -> Iterator[Case]:
     lfeb = (_LFEB_IMAGE, _LFEB_FEATURES)
     lines = [_PCEM, _with(_ENERGY, "backward"), *lfeb, *(_with(case, "backward") for case in lfeb)]
@@ -79,12 +95,14 @@ def _cpu_cases() -> Iterator[Case]:
         yield _with(case, "backward")
         yield _with(case, "10x_strokes", strokes=10 * case.strokes, batch=8)
         yield _with(case, "10x_pixels", size=810, batch=8)
+    yield from _network_cases("small", "cpu")
 
 
 def _gpu_cases() -> Iterator[Case]:
     def sized(case: Case, batch: int, floor: float) -> Case:
         return _with(case, f"batch{batch}", device="cuda", batch=batch, h100_floor=batch * floor)
 
+    yield from _network_cases("paper", "cuda")  # first, since they take the longest to compile
     yield from (sized(_PCEM, batch, _CREASE_FLOOR) for batch in (256, 1))
     yield _with(sized(_PCEM, 256, _CREASE_FLOOR), "bfloat16")
     for batch in (128, 1):

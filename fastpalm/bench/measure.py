@@ -116,9 +116,8 @@ class Session:
                     samples[contender].append(self.seconds(call))
         timings = [self._timing(contender, samples[contender]) for contender in calls]
         case = self.case
-        return Result(
-            case.name, case.batch, machine(case), case.h100_floor, timings, skipped, failed
-        )
+        batch = self.trial.batch or case.batch
+        return Result(case.name, batch, machine(case), case.h100_floor, timings, skipped, failed)
 
     def _timing(self, contender: Contender, samples: list[float]) -> Timing:
         ready, queued = self.ready(contender), None

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+BASELINE = "eager float32"  # a peer that has a column of its own
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -64,6 +66,7 @@ def _both(texts: Iterable[str]) -> str:
 def _row(result: Result, ours: Timing) -> dict[str, str]:
     peer, speedup = result.fastest_peer, result.speedup(ours)
     pair = [ours, peer] if peer else [ours]
+    plain = next((timing for timing in result.timings if timing.name == BASELINE), None)
     floor, queued = result.h100_floor, ours.queued_seconds
     return {
         "Case": result.case,
@@ -72,6 +75,7 @@ def _row(result: Result, ours: Timing) -> dict[str, str]:
         "Images/s": f"{result.batch / ours.seconds:,.0f}",
         "Fastest peer": f"{duration(peer.seconds)} ({peer.name})" if peer else "",
         "Ratio": f"{speedup:.2f}x" if speedup else "",
+        "Over eager float32": f"{plain.seconds / ours.seconds:.2f}x" if plain else "",
         "Queued": duration(queued) if queued else "",
         "H100 floor / queued": f"{floor / queued:.0%}" if floor and queued else "",
         "First call, ours / peer": _both(duration(t.first_call) for t in pair),

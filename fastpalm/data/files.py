@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import threading
 from pathlib import Path
 
 AnyPath = str | os.PathLike[str]
@@ -20,7 +19,7 @@ def write_whole(
 
     `durable` waits for the disk first, so that not even a power cut leaves part of a file.
     """
-    partial = os.path.join(staging or path.parent, f"{PARTIAL}{threading.get_native_id()}")
+    partial = os.path.join(staging or path.parent, f"{PARTIAL}{os.urandom(8).hex()}")
     try:
         with open(partial, "wb") as file:
             file.write(data)

@@ -15,6 +15,8 @@ from fastpalm.train.batches import TrainingData
 from fastpalm.train.recipe import Recipe, Tensors
 from fastpalm.train.replay import Replay
 
+_MOST_GRAPHS = 64  # of one class of network: past its limit, torch.compile gives up
+
 
 @dataclass(frozen=True)
 class Speed:
@@ -39,9 +41,14 @@ def reseed(device: torch.device, seed: int, purpose: str) -> None:
 @contextlib.contextmanager
 def tuned_for(device: torch.device) -> Iterator[None]:
     """Let cuDNN time its algorithms, and leave the caller's settings and random numbers alone."""
+    import torch._dynamo
+
     before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        with (
+            torch.random.fork_rng([device] if device.type == "cuda" else []),
+            torch._dynamo.config.patch(recompile_limit=_MOST_GRAPHS),
+        ):
             yield
     finally:
         torch.backends.cudnn.benchmark = before

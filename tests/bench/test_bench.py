@@ -15,7 +15,7 @@ from fastpalm.bench.line_cases import LineCase
 from fastpalm.bench.measure import Session, Unavailable
 from fastpalm.bench.results import Result, Timing, duration
 from fastpalm.cli import main
-from fastpalm.ops import cpu
+from fastpalm.ops import backends, cpu
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -62,6 +62,20 @@ def test_the_compiled_peers_trace_as_one_graph(monkeypatch):
 def test_every_drawing_peer_draws_the_same_strokes(name):
     (case,) = bench.select([name])
     check_everyone(replace(case, batch=2, **({"strokes": 200} if name == "segments" else {})))
+
+
+@pytest.mark.parametrize("name", ["step-pce-texture", "generate-pce-palm"])
+def test_only_our_networks_run_on_our_kernels(name, monkeypatch):
+    used, choose = [], backends._choose
+    monkeypatch.setattr(backends, "_choose", lambda *args: used.append(args[0]) or choose(*args))
+    (case,) = bench.select([name])
+    session = Session(replace(case, batch=2, **({"samples": 1} if "generate" in name else {})))
+    for contender, backend in zip(session.trial.contenders, ["auto", "reference"], strict=False):
+        call = session.checked(contender)
+        used.clear()
+        for _ in range(2):
+            call()
+        assert set(used) == {backend}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,9 +18,10 @@ from fastpalm.cli import main
 from fastpalm.data import find_palms, load_palms
 from fastpalm.runs import load_model, read_run
 from fastpalm.runs.seen import trained_palms
-from fastpalm.train import Observer, Reading, Saving, Speed, train
+from fastpalm.train import Reading, Saving, Speed, train
 from fastpalm.train.checkpoints import progress_of
 from tests.train import toy
+from tests.train.toy import StopAt
 
 OFTEN = Saving(log_every=2, checkpoint_seconds=0)
 
@@ -44,18 +45,6 @@ def run(data, out, **options):
 def logged(folder):
     rows = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
     return [(row["step"], row["fit"]) for row in rows]
-
-
-class StopAt(Observer):
-    def __init__(self, step):
-        self.step, self.training = step, False
-
-    def say(self, text):
-        self.training = True
-
-    def progress(self, done, total):
-        if self.training and done == self.step:
-            raise KeyboardInterrupt
 
 
 def test_a_run_folder_holds_what_the_manual_says(palms, tmp_path):

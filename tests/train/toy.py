@@ -10,6 +10,7 @@ from torch import nn
 
 from fastpalm.models.model import Model
 from fastpalm.runs.weights import MODELS
+from fastpalm.train import Observer
 from fastpalm.train.catalogue import RECIPES
 from fastpalm.train.recipe import Config, Recipe
 
@@ -76,6 +77,20 @@ class ToyRecipe(Recipe):
 
     def sheet(self, model, batch):
         return torch.stack([batch["images"], model(batch["images"]).clamp(0, 1)])
+
+
+class StopAt(Observer):
+    """Interrupts a recipe just after it has taken a step."""
+
+    def __init__(self, step, recipe="palm-gan"):
+        self.step, self.recipe, self.training = step, recipe, False
+
+    def say(self, text):
+        self.training = f": {self.recipe} on" in text
+
+    def progress(self, done, total):
+        if self.training and done == self.step:
+            raise KeyboardInterrupt
 
 
 def install(setitem=dict.__setitem__):
