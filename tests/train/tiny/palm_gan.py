@@ -1,2 +1,2 @@
 CHANGES = {"size": 16, "widths": (4, 8), "batch": 4}
-OTHER = {"emphasis": 0.0, "ema": 0.0}
+OTHER = {"contrast_weight": 0.0, "cooling": 0.0}
