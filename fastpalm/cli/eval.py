@@ -1,5 +1,4 @@
 import json
-import os
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,22 +6,26 @@ from typing import TYPE_CHECKING, Annotated
 
 import tyro
 
+from fastpalm.cli.matchers import matcher_of
+from fastpalm.cli.outputs import check_free
 from fastpalm.cli.palm_sets import SetOptions, read_set
-from fastpalm.cli.terminal import progress_bar, say
+from fastpalm.cli.terminal import a_few, counted, progress_bar, say
 
 if TYPE_CHECKING:
+    from fastpalm.data import PalmSet
     from fastpalm.metrics import Verification
 
 _PICTURES = (".png", ".svg", ".pdf")
-_LARGEST_OUTPUT = 2**26  # bytes. A larger file is not ours
 
 
 @dataclass(frozen=True)
 class Args:
-    """Score all pairs of a labelled set of palm crops with the orientation-code matcher."""
+    """Score all pairs of a labelled set of palm crops, by the code matcher or a trained model."""
 
     source: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="SRC")]
     """A folder as it was downloaded, or a list file of paths and labels."""
+    model: Annotated[Path | None, tyro.conf.arg(metavar="RUN")] = None
+    """Score by this recognizer, not by the orientation-code matcher."""
     json: Path | None = None
     """Write the figures to this file, which `fastpalm compare` takes its thresholds from."""
     plot: Path | None = None
@@ -34,15 +37,10 @@ class Args:
     set: tyro.conf.OmitArgPrefixes[SetOptions] = field(default_factory=SetOptions)
 
 
-def _check_free(path: Path, mark: str) -> None:
-    """Refuse before the work a file that cannot be written, or that is not an earlier output."""
-    if os.path.lexists(path):
-        small = path.is_file() and not path.is_symlink() and path.stat().st_size < _LARGEST_OUTPUT
-        if not small or ((data := path.read_bytes()) and mark.encode() not in data):
-            raise ValueError(f"{path} was not written by `fastpalm eval`: choose another name")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(path.parent, os.W_OK):
-        raise ValueError(f"cannot write to {path.parent}")
+def _trained(run: Path, palms: "PalmSet") -> list[str]:
+    from fastpalm.runs.seen import trained_palms
+
+    return trained_palms(run, palms)
 
 
 def _show(title: str, result: "Verification") -> None:
@@ -67,16 +65,18 @@ def run(args: Args) -> int:
     if picture and args.json and picture.resolve() == args.json.resolve():
         raise ValueError(f"{picture} cannot be both the JSON and the picture")
 
-    from fastpalm.cli.devices import pick_device
     from fastpalm.data.files import write_whole
-    from fastpalm.metrics import CodeMatcher, evaluate, report
+    from fastpalm.metrics import evaluate, report
     from fastpalm.metrics.rates import checked_fars
     from fastpalm.metrics.reports import TITLE
+    from fastpalm.ops.devices import pick_device
 
-    fars, device, matcher = checked_fars(args.far), pick_device(args.device), CodeMatcher()
+    fars, device = checked_fars(args.far), pick_device(args.device)
+    matcher = matcher_of(args.model, device)
     for path in filter(None, (args.json, picture)):
-        _check_free(path, TITLE)
+        check_free(path, TITLE, "eval")
     palms = read_set(args.source, args.set, matcher.size)
+    trained = _trained(args.model, palms) if args.model else []
     start = time.perf_counter()
     with progress_bar() as progress:
         result = evaluate(matcher, palms, fars, device=device, progress=progress)
@@ -86,8 +86,13 @@ def run(args: Args) -> int:
     if result.across_captures:
         _show("Across captures", result.across_captures)
     say("")
+    if trained:
+        say(
+            f"{args.model} was trained on {counted(len(trained), 'palm')} of these "
+            f"({a_few(trained)}), which flatters its figures: --palms picks others"
+        )
     if args.json:
-        text = json.dumps(report(matcher, palms, result), indent=2)
+        text = json.dumps(report(matcher, palms, result, trained), indent=2)
         write_whole(args.json, f"{text}\n".encode())
         say(f"Wrote {args.json}")
     if picture:

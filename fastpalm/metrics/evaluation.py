@@ -34,6 +34,10 @@ class Matcher(Protocol):
         """A and B templates -> (A, B) in [-1, 1], the same in either order."""
 
 
+def templates(matcher: Matcher, images: Tensor, device: str | torch.device) -> Tensor:
+    return torch.cat([matcher.encode(batch.to(device)) for batch in torch.split(images, _BATCH)])
+
+
 @torch.no_grad()
 def evaluate(
     matcher: Matcher,
@@ -44,9 +48,7 @@ def evaluate(
     progress: Progress | None = None,
 ) -> Verification:
     """Return `verification` of a set that was loaded at the matcher's size."""
-    codes = torch.cat(
-        [matcher.encode(batch.to(device)) for batch in torch.split(palms.images, _BATCH)]
-    )
+    codes = templates(matcher, palms.images, device)
     return verification(
         codes, palms.labels, fars, captures=palms.captures, score=matcher.score, progress=progress
     )

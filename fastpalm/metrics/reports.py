@@ -1,6 +1,7 @@
 """The JSON of an evaluation, and the thresholds that are read back from it."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,10 @@ def _rates(result: Verification) -> dict[str, Any]:
     }
 
 
-def report(matcher: Matcher, palms: PalmSet, result: Verification) -> dict[str, Any]:
-    """Return what `fastpalm eval --json` writes."""
+def report(
+    matcher: Matcher, palms: PalmSet, result: Verification, trained_palms: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Return what `fastpalm eval --json` writes. `fastpalm.runs.seen` finds the trained palms."""
     across = result.across_captures
     return {
         "title": TITLE,
@@ -43,6 +46,7 @@ def report(matcher: Matcher, palms: PalmSet, result: Verification) -> dict[str, 
         "images": len(palms.images),
         **_rates(result),
         **({"across_captures": _rates(across)} if across else {}),
+        "trained_palms": list(trained_palms),
         "duplicates": palms.duplicates,
         "repeats": palms.repeats,
         "failed": palms.failed,
