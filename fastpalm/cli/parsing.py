@@ -14,7 +14,9 @@ class UsageError(ValueError):
     """The words are not a command line."""
 
 
-def parse(kind: type[Args], words: Sequence[str], program: str, default: Args | None = None) -> Args:
+def parse(
+    kind: type[Args], words: Sequence[str], program: str, default: Args | None = None
+) -> Args:
     """Return the dataclass that the words describe. `--help` prints and exits."""
     import tyro
 

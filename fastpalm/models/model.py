@@ -1,8 +1,10 @@
 """What a run leaves for use: networks that their spec and weights rebuild."""
 
+import hashlib
 from dataclasses import asdict
 from typing import Any, ClassVar, Generic, TypeVar
 
+import torch
 from torch import nn
 
 Spec = TypeVar("Spec")
@@ -20,6 +22,13 @@ class Model(nn.Module, Generic[Spec]):
     def described(self) -> dict[str, Any]:
         spec: Any = self.spec
         return asdict(spec)
+
+    def digest(self) -> str:
+        """Return a hash of the spec and the weights, the same on every device."""
+        digest = hashlib.sha256(repr(self.described()).encode())
+        for _, tensor in sorted(self.state_dict().items()):
+            digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+        return digest.hexdigest()[:16]
 
     def take_weights(self, other: "Model[Any]") -> None:
         """Copy the weights of a model with the same spec."""

@@ -1,6 +1,5 @@
 """A run's `model.safetensors`, which holds all that it takes to rebuild and use the model."""
 
-import hashlib
 import pkgutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,9 +86,5 @@ def load_model(
 
 
 def save_model(folder: Path, model: Model[Any], recipe: str, preset: str) -> None:
-    weights, spec = model.state_dict(), model.described()
-    digest = hashlib.sha256(repr(spec).encode())
-    for name in sorted(weights):
-        digest.update(weights[name].cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-    about = {"recipe": recipe, "preset": preset, "spec": spec, "digest": digest.hexdigest()[:16]}
-    write_tensors(folder / MODEL, weights, about)
+    about = {"recipe": recipe, "preset": preset, "digest": model.digest()}
+    write_tensors(folder / MODEL, model.state_dict(), about | {"spec": model.described()})
