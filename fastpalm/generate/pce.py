@@ -1,4 +1,4 @@
-"""PCE-Palm as a stream: curves, stage 1 once an identity, then a pose and stage 2 for each sample."""
+"""PCE-Palm as a stream: stage 1 once an identity, then a pose and stage 2 for each sample."""
 
 import threading
 from collections import OrderedDict
@@ -14,9 +14,10 @@ from fastpalm.generate.stream import Numbers, Sampling, Stream
 from fastpalm.models.pce_creases import CreaseTranslator
 from fastpalm.models.pce_images import at_size
 from fastpalm.models.pce_texture import TextureRenderer
+from fastpalm.models.precision import autocast
 from fastpalm.synth.stage_curves import identity_curves
 
-_CACHE_BYTES = 2**29  # the paper's 4,000 identities at 256x256
+_CACHE_BYTES = 2**30  # the paper's 4,000 identities at 256x256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,7 @@ class PceStream(Stream[PceSampling]):
             creases, texture, seed=seed, sampling=sampling, size=size, channels=channels
         )
         self.creases, self.texture = creases, texture
+        self._translate, self._draw = self.compiled(creases), self.compiled(texture.generator)
         self._cache: OrderedDict[int, Tensor] = OrderedDict()  # the longest unused comes first
         self._lock = threading.Lock()
 
@@ -51,8 +53,9 @@ class PceStream(Stream[PceSampling]):
         spec, seed = self.creases.spec, self.seed
         curves = identity_curves(spec.family, ids, seed=seed, size=spec.size, device=self.device)
         noise = Noise(seed, "fine lines", ids, device=self.device)
-        images = self.creases(curves, noise.normal(*self.creases.decoder.noise_shape))
-        return half_mirrored(at_size(images, self.size), seed, ids).half()
+        with autocast(self.device, "float32"):  # or round-off could decide an identity's fine lines
+            images = self._translate(curves, noise.normal(*self.creases.decoder.noise_shape))
+        return half_mirrored(at_size(images, self.size), seed, ids)
 
     def _identities(self, ids: Numbers) -> Tensor:
         """Return each identity's PCE image, before any pose: (N, 1, size, size) in [0, 1]."""
@@ -69,7 +72,7 @@ class PceStream(Stream[PceSampling]):
                 self._cache.move_to_end(identity)
             while len(self._cache) * found[0].nbytes > _CACHE_BYTES:
                 self._cache.popitem(last=False)
-        return torch.stack(found).float()
+        return torch.stack(found)
 
     def draw_patterns(self, ids: Numbers, samples: Numbers) -> Tensor:
         if not len(ids):
@@ -84,5 +87,5 @@ class PceStream(Stream[PceSampling]):
             self.texture.generator,
         )
         z = noise.normal(self.texture.spec.latent)
-        palms: Tensor = generator(patterns * 2 - 1, z, noise.normal(generator.noise_count, step=1))
+        palms: Tensor = self._draw(patterns * 2 - 1, z, noise.normal(generator.noise_count, step=1))
         return palms

@@ -39,6 +39,12 @@ class BlurPool(nn.Module):
         return F.avg_pool2d(F.avg_pool2d(F.pad(x, (1, 1, 1, 1), mode="reflect"), 2, 1), 2)
 
 
+def cosines(count: int) -> Tensor:
+    """Return the orthonormal DCT-II, one frequency a row."""
+    places = torch.arange(count, dtype=torch.float64)
+    return F.normalize(torch.cos(places[:, None] * (places + 0.5) * (math.pi / count))).float()
+
+
 class Emphasis(nn.Module):
     """Scales each cosine wave of an image by sqrt(1 + (gain * f)²), with f = 1 at Nyquist's rate.
 
@@ -52,11 +58,9 @@ class Emphasis(nn.Module):
     def __init__(self, size: int, gain: float, *, inverse: bool = False) -> None:
         super().__init__()
         self.gain = gain
-        index = torch.arange(size, dtype=torch.float64)
-        rates = index[:, None] / size
-        waves = F.normalize(torch.cos(math.pi * rates * (index + 0.5)))
+        rates = torch.arange(size, dtype=torch.float64)[:, None] / size
         factors = (1 + gain**2 * (rates**2 + rates.T**2)) ** (-0.5 if inverse else 0.5)
-        self.register_buffer("waves", waves.float(), persistent=False)
+        self.register_buffer("waves", cosines(size), persistent=False)
         self.register_buffer("factors", factors.float(), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fastpalm.models.layers import LEAK, BlurPool, Emphasis, channels_last, instance_norm
+from fastpalm.models.layers import (
+    LEAK,
+    BlurPool,
+    Emphasis,
+    channels_last,
+    initialize,
+    instance_norm,
+)
 
 
 def _patch_gan(channels: int, widths: Sequence[int], norm: bool, blur: bool) -> nn.Sequential:
@@ -36,10 +43,13 @@ class PatchGans(nn.Module):
         super().__init__()
         self.emphasis = Emphasis(size, emphasis)
         self.scales = nn.ModuleList(_patch_gan(channels, each, norm, blur) for each in widths)
+        if not norm:  # torch's own start fades with depth
+            initialize(self, lambda weight: nn.init.kaiming_normal_(weight, LEAK))
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """Map (N, C, size, size) in [-1, 1] to a map of scores (N, 1, h, w) for each scale."""
-        images, scores = self.emphasis(images), list[Tensor]()
+        images = self.emphasis(images)
+        scores: list[Tensor] = []
         for scale in self.scales:
             if scores:
                 images = F.avg_pool2d(images, 3, 2, 1, count_include_pad=False)

@@ -15,7 +15,7 @@ PCEM_SIZE = 256  # the side that PCEM's filters are made for
 def luma(images: Tensor) -> Tensor:
     if images.shape[1] == 1:
         return images
-    red, green, blue = images.split(1, 1)
+    red, green, blue = images.chunk(3, 1)
     return 0.299 * red + 0.587 * green + 0.114 * blue
 
 

@@ -1,9 +1,17 @@
 """Quadratic Bézier curves. A point's last axis is (x, y)."""
 
+import numpy as np
+
 from fastpalm.synth.arrays import Array, Table
 
 _QUARTER_TURN = Table([-1, 1])
 _SWAP = Table([1, 0], "int64")
+_BORDER_LAG = np.array([0, 1], np.float32)
+
+
+def on_border(u: Array) -> Array:
+    """Return the points of the unit square's border, clockwise from 0 at the top left to 4."""
+    return (1.5 - np.abs(u - _BORDER_LAG - 1.5)).clip(0, 1)
 
 
 def control_point(head: Array, tail: Array, t: float | Array, s: Array) -> Array:

@@ -7,14 +7,13 @@ from torch import Tensor
 
 from fastpalm.synth.arrays import Array, Device, Table, upload
 from fastpalm.synth.creases import Family, crease_patterns, crease_strokes
-from fastpalm.synth.curves import control_point
+from fastpalm.synth.curves import control_point, on_border
 from fastpalm.synth.randomness import Draws, identity_keys
 from fastpalm.synth.strokes import PIXEL
-from fastpalm.synth.vein_creases import _on_border
 
 Curves = Literal[Family, "no-templates"]
 
-# Head and tail on the border, clockwise from 0 at the top left to 4, and s.
+# Head and tail on the border, and s.
 _RANGES = Table(
     [
         [(0, 0.2), (1.2, 1.6), (0.13, 0.16)],
@@ -22,7 +21,6 @@ _RANGES = Table(
         [(3.5, 3.8), (2.3, 2.8), (-0.12, -0.1)],
     ]
 )
-_PRINCIPALS = 4  # places in the templates' strokes, which the wrinkles follow
 
 
 def identity_curves(family: Any, ids: Array, *, seed: int, size: int, device: Device) -> Tensor:
@@ -36,8 +34,8 @@ def identity_curves(family: Any, ids: Array, *, seed: int, size: int, device: De
     strokes = crease_strokes(ids, samples, seed=seed, device=device)
     draws = Draws(identity_keys(seed, "untemplated creases", ids), 9)
     head, tail, s = draws.within(_RANGES).transpose(2, 0, 1)[..., None]
-    head, tail = _on_border(head), _on_border(tail)
+    head, tail = on_border(head), on_border(tail)
     lines = np.stack([head, control_point(head, tail, 0.5, s), tail], 2)
     strokes.control[:, :3] = upload(lines, strokes.control.device)
-    strokes.widths[:, :3], strokes.widths[:, 3:_PRINCIPALS] = 5.2 * PIXEL, 0
+    strokes.widths[:, :3], strokes.widths[:, 3] = 5.2 * PIXEL, 0  # the fourth is a bridge or fork
     return strokes.draw(size)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from fastpalm.synth.arrays import Array, Table, library, upload
-from fastpalm.synth.curves import blossom, control_point
+from fastpalm.synth.curves import blossom, control_point, on_border
 from fastpalm.synth.randomness import LEVELS, Draws, identity_keys, sample_keys
 from fastpalm.synth.strokes import PIXEL, Strokes
 
@@ -21,11 +21,6 @@ _RANGES = Table(
 _PIECES = 48  # a crease: short enough to be erased whole
 _ALONG = Table(np.linspace(0, 1, _PIECES + 1))
 _ROOT_ASPECTS = Table(np.geomspace(math.sqrt(0.3), math.sqrt(3.3), LEVELS // 64))
-_BORDER_LAG = np.array([0, 1], np.float32)
-
-
-def _on_border(u: Array) -> Array:
-    return (1.5 - np.abs(u - _BORDER_LAG - 1.5)).clip(0, 1)
 
 
 def _erased_rectangle(sample: Draws) -> tuple[Array, Array]:
@@ -49,7 +44,7 @@ def vein_creases(ids: Array, samples: Array, seed: int, device: torch.device) ->
     keys = identity_keys(seed, "vein creases", ids)
     identity, sample = Draws(keys, 39), Draws(sample_keys(keys, samples), 5)
     head, tail, s, t, first, last = identity.within(_RANGES).transpose(2, 0, 1)[..., None]
-    head, tail = _on_border(head), _on_border(tail)
+    head, tail = on_border(head), on_border(tail)
     control = np.stack([head, control_point(head, tail, t, s), tail], 2)
     control += identity.uniform(-10 * PIXEL, 10 * PIXEL, 3, 3, 2)
     widths = identity.uniform(3.2 * PIXEL, 3.75 * PIXEL, 3, 1)

@@ -33,7 +33,7 @@ def stream(seed=0, preset="small", creases=None, precision="float32", **sampling
     [
         {},
         {"preset": "paper"},
-        *({"creases": {"family": x}} for x in ("polynomial", "no-templates")),
+        *({"creases": {"family": x}} for x in ("bezier", "no-templates")),
     ],
 )
 def test_batches_order_and_global_randomness_play_no_part(options):
@@ -46,6 +46,12 @@ def test_batches_order_and_global_randomness_play_no_part(options):
         assert (unlike - together[0]).abs().max() > 0.01
 
 
+def test_bfloat16_changes_the_skin_by_round_off_and_the_creases_not_at_all():
+    exact, fast = stream(), stream(precision="bfloat16")
+    assert torch.equal(fast.patterns(IDS, SAMPLES), exact.patterns(IDS, SAMPLES))
+    torch.testing.assert_close(fast(IDS, SAMPLES), exact(IDS, SAMPLES), atol=0.01, rtol=0)
+
+
 def test_samples_share_their_creases_and_not_their_skin():
     still = stream(pose=False)
     patterns, images = still.patterns([5, 5, 6], [0, 1, 0]), still([5, 5], [0, 1])
@@ -56,7 +62,7 @@ def test_samples_share_their_creases_and_not_their_skin():
 
 
 def test_stage_1_runs_once_an_identity_until_the_cache_is_full(monkeypatch):
-    monkeypatch.setattr(pce, "_CACHE_BYTES", 3 * 2 * 64 * 64)
+    monkeypatch.setattr(pce, "_CACHE_BYTES", 3 * 4 * 64 * 64)
     palms, counts = stream(), []
     palms.creases.register_forward_hook(lambda _, inputs, result: counts.append(len(result)))
     first = palms([1, 2, 1, 3], [0, 0, 1, 0])
@@ -71,7 +77,7 @@ def test_stage_1_runs_once_an_identity_until_the_cache_is_full(monkeypatch):
 
 
 def test_threads_share_a_stream(monkeypatch):
-    monkeypatch.setattr(pce, "_CACHE_BYTES", 2 * 2 * 64 * 64)
+    monkeypatch.setattr(pce, "_CACHE_BYTES", 2 * 4 * 64 * 64)
     palms = stream()
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda _: palms(IDS, SAMPLES), range(6)))

@@ -8,8 +8,9 @@ from scipy.optimize import minimize
 
 from fastpalm.ops import Absorption, rasterize_vessels
 from fastpalm.synth import growth, trees, trunks, vein_patterns, vein_strokes, vein_trees, veins
+from fastpalm.synth.curves import on_border
 from fastpalm.synth.randomness import Draws, identity_keys
-from fastpalm.synth.vein_creases import _on_border, vein_creases
+from fastpalm.synth.vein_creases import vein_creases
 
 COUNT = 120
 
@@ -213,7 +214,7 @@ def test_the_perspective_moves_each_corner_as_stated():
 
 def test_three_black_creases_lie_over_the_veins_and_are_partly_erased():
     u = np.array([0.25, 1.25, 2.25, 3.25])[:, None]
-    assert _on_border(u).tolist() == [[0.25, 0], [1, 0.25], [0.75, 1], [0, 0.75]]
+    assert on_border(u).tolist() == [[0.25, 0], [1, 0.25], [0.75, 1], [0, 0.75]]
     creases = vein_creases(np.zeros(500, np.int64), np.arange(500), 0, torch.device("cpu"))
     assert (creases.control == creases.control[0]).all()
     widths = creases.widths.unique() * 256

@@ -178,7 +178,7 @@ def test_the_latent_loss_trains_the_generator_alone():
     [
         (PceCreasesRecipe, {"lfeb": "none"}),
         (PceCreasesRecipe, {"lfeb": "release"}),
-        (PceCreasesRecipe, {"family": "polynomial"}),
+        (PceCreasesRecipe, {"family": "bezier"}),
         (PceCreasesRecipe, {"family": "no-templates"}),
         (PceCreasesRecipe, {"labels": "no-lines"}),
         (PceTextureRecipe, {"labels": "release-labels"}),

@@ -81,7 +81,7 @@ class PceCreasesRecipe(TranslationRecipe[PceCreasesConfig]):
     presets: ClassVar[Mapping[Preset, PceCreasesConfig]] = {
         "paper": PceCreasesConfig(epochs=60, batch=1, size=256, margin=30, final_rate=1e-6),
         "small": PceCreasesConfig(
-            steps=5000,
+            steps=6000,
             batch=2,
             size=128,
             margin=0,
@@ -92,10 +92,11 @@ class PceCreasesRecipe(TranslationRecipe[PceCreasesConfig]):
             blocks=3,
             folded=True,
             discriminator_widths=(16, 32, 64, 64),
+            family="polynomial",
             grain=4,
             shortcut=1.0,
             temperature=0.07,
-            nce_weight=0.1,
+            nce_weight=0.15,
             patches=128,
             projection=64,
         ),

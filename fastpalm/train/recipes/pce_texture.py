@@ -90,7 +90,7 @@ class PceTextureRecipe(TranslationRecipe[PceTextureConfig]):
     presets: ClassVar[Mapping[Preset, PceTextureConfig]] = {
         "paper": PceTextureConfig(epochs=100, batch=1, size=256, margin=6, final_rate=1e-8),
         "small": PceTextureConfig(
-            steps=8000,
+            steps=7000,
             batch=4,
             size=128,
             margin=0,
@@ -104,7 +104,7 @@ class PceTextureRecipe(TranslationRecipe[PceTextureConfig]):
             encoder_shrink=4,
             discriminator_widths=(16, 32, 64, 64),
             coarse_widths=(16, 32, 32, 32),
-            detail_weight=10.0,
+            detail_weight=6.0,
             cycle_weight=0.3,
             augment=0.0,
         ),

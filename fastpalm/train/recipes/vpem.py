@@ -24,7 +24,12 @@ from fastpalm.train.recipe import MOST_STEPS, Config, Preset, Tensors, Update
 from fastpalm.train.recipes.pce_texture import PceTextureConfig, PceTextureRecipe
 from fastpalm.train.recipes.translation import ResNetConfig, TranslationRecipe, check_range
 
-_PVTREE = {"colour": False, "labels": "release-labels", "cycle_weight": 0.0, "augment": 0.0}
+_PVTREE: dict[str, Any] = {
+    "colour": False,
+    "labels": "release-labels",
+    "cycle_weight": 0.0,
+    "augment": 0.0,
+}
 _RENDERERS: Mapping[Preset, PceTextureConfig] = {
     "paper": PceTextureConfig(
         epochs=60,
@@ -40,7 +45,7 @@ _RENDERERS: Mapping[Preset, PceTextureConfig] = {
         random_z=True,
         **_PVTREE,
     ),
-    "small": replace(PceTextureRecipe.presets["small"], steps=3000, **_PVTREE),
+    "small": replace(PceTextureRecipe.presets["small"], steps=2500, **_PVTREE),
 }
 
 
@@ -49,7 +54,7 @@ class VpemConfig(ResNetConfig):
     renderer: Preset
     """The preset of the renderer, which is trained first, into RUN/renderer."""
     renderer_steps: int | None = None
-    """How many steps the renderer takes. By default its preset's, cut short by --steps or --epochs."""
+    """How many steps the renderer takes. By default its preset's, or fewer in a short run."""
     emphasis: float = 0.0
     """How much the networks magnify an image's finest detail. 0 is the paper's."""
     cycle_weight: float = 5.0
@@ -76,7 +81,7 @@ class VpemConfig(ResNetConfig):
 
 
 class FakePool(nn.Module):
-    """Keeps fakes until it is full. Then each fake has an even chance to be traded for an old one."""
+    """Keeps fakes until it is full. Then each has an even chance to be traded for an old one."""
 
     images: Tensor
     filled: Tensor
@@ -142,6 +147,7 @@ class VpemRecipe(TranslationRecipe[VpemConfig]):
     @classmethod
     def earlier_runs(cls, config: VpemConfig) -> dict[str, tuple[str, Config]]:
         preset = _RENDERERS[config.renderer]
+        steps: int | None
         if config.renderer_steps is not None:
             steps, epochs = config.renderer_steps, None
         elif config.steps is not None:
@@ -175,7 +181,7 @@ class VpemRecipe(TranslationRecipe[VpemConfig]):
 
     def step(self, batch: Tensors, update: Update) -> Tensors:
         makers = self.model.to_image, self.model.to_pattern
-        reals = [x * 2 - 1 for x in self._pairs(batch["patterns"]).split(1, 1)]
+        reals = [x * 2 - 1 for x in self._pairs(batch["patterns"]).chunk(2, 1)]
 
         def made(inputs: Sequence[Tensor]) -> list[Tensor]:
             return [make(x).float() for make, x in zip(makers, inputs, strict=True)]
@@ -201,5 +207,5 @@ class VpemRecipe(TranslationRecipe[VpemConfig]):
     def sheet(self, model: Model[Any], batch: Tensors) -> Tensor:
         """A row is a pattern, the renderer's image of it, and the pattern found in that."""
         assert isinstance(model, Vpem)
-        images, patterns = self._pairs(batch["patterns"][:8]).split(1, 1)
+        images, patterns = self._pairs(batch["patterns"][:8]).chunk(2, 1)
         return torch.stack([patterns, images, model.patterns(images)], 1)

@@ -8,3 +8,5 @@ CHANGES = {
     "patches": 16,
     "projection": 8,
 }
+
+OTHER = {"norm": True, "folded": False, "grain": 0, "lfeb": "release"}

@@ -11,3 +11,12 @@ CHANGES = {
     "augment": 0.3,
     "adaptive": True,
 }
+
+OTHER = {
+    "norm": True,
+    "widths": (4,) * 6,
+    "size": 64,
+    "grain": False,
+    "bilinear": True,
+    "cycle": "soft",
+}

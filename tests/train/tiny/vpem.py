@@ -9,3 +9,5 @@ CHANGES = {
     "pool": 3,
     "renderer_steps": 1,
 }
+
+OTHER = {"norm": True, "folded": False, "emphasis": 0.0}
