@@ -1,7 +1,8 @@
 """LSAP-PV and Diff-Palm as a stream: an identity is a pattern, a style and some shared noise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from fastpalm.generate.stream import Numbers, Sampling, Stream
 from fastpalm.models.diffusion import Denoiser, Patterns
 from fastpalm.models.noise_schedule import STEPS
 from fastpalm.ops.checks import check_choice, checked_count
-from fastpalm.synth import crease_patterns, vein_strokes, vein_trees
+from fastpalm.synth import crease_patterns, crease_strokes, vein_strokes, vein_trees
 from fastpalm.synth.arrays import upload
 from fastpalm.synth.creases import Family
 from fastpalm.synth.randomness import Draws, identity_keys
@@ -29,31 +30,30 @@ _NEAREST, _DEEPEST = 0.5, 0.1  # a vessel's darkness where depth alone decides; 
 @dataclass(frozen=True, kw_only=True)
 class DiffusionSampling(Sampling):
     sampler: Sampler = "ancestral"
-    """Diffusion: ancestral adds noise at each step, and dpm-solver starts with all of it."""
+    """ancestral adds noise at each step. dpm-solver (DPM-Solver++) starts with all of it."""
     steps: int | None = None
-    """Diffusion: calls of the network. The papers take 1000. By default 4 if whitened, else 40."""
+    """Calls of the network. The papers take 1000. By default 4 for a whitened run, else 40."""
     share: int | None = None
-    """Diffusion: an identity's samples share the noise of the last K of the 1000 steps, and a
-    larger K makes them more alike. By default 500 for creases and 0 for veins."""
+    """An identity's samples share the noise of this many of the 1000 steps, the last ones. More
+    makes them more alike. By default 500 for creases and 0 for veins."""
     style: int | None = None
-    """Diffusion: one style for all, as a place in the run's --data from 0. By default drawn."""
+    """One style for all: a place in the run's --data, from 0. By default each identity draws."""
     patterns: Patterns | None = None
-    """Diffusion: what to draw. By default veins for a run trained with --vpem, else creases."""
-    family: Family | None = None
-    """The family of creases. By default bezier for PCE-Palm and polynomial for diffusion."""
+    """What to draw. By default veins for a run that was trained with --vpem, else creases."""
+    family: Family = "polynomial"
+    """The family of creases."""
     variance: float = 1.0
     """Scales the covariance of polynomial creases: below 1, identities are more alike."""
     projection: Projection = "lsap"
-    """Diffusion: depth gives every identity's veins one range of contrast, with no skin model."""
-    one_pattern: bool = False
-    """Diffusion: all samples of an identity follow one picture, as in Diff-Palm's release."""
-    compile: bool | None = None
-    """Run the network through torch.compile. By default on a GPU."""
+    """How dark veins are: by each identity's skin, or by depth alone over one range, as PVTree."""
+    pose: bool = True
+    """Whether an identity's pattern moves between samples. In Diff-Palm's release it does not."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("sampler", self.sampler, get_args(Sampler))
         check_choice("projection", self.projection, get_args(Projection))
+        crease_strokes([], [], family=self.family, variance=self.variance)  # which checks both
         if self.patterns is not None:
             check_choice("patterns", self.patterns, get_args(Patterns))
         if self.steps is not None:
@@ -86,12 +86,11 @@ class DiffusionStream(Stream[DiffusionSampling]):
         self.share = default_share if sampling.share is None else sampling.share
         if sampling.style is not None and sampling.style not in range(spec.styles):
             raise ValueError(f"style must be from 0 to {spec.styles - 1}, got {sampling.style!r}")
-        if self.veins and (sampling.family or sampling.variance != 1):
+        if self.veins and (sampling.family, sampling.variance) != ("polynomial", 1):
             raise ValueError("family and variance are for creases: add --patterns creases")
         if not self.veins and sampling.projection != "lsap":
             raise ValueError("projection is for veins: add --patterns veins")
-        compiled = self.device.type == "cuda" if sampling.compile is None else sampling.compile
-        self._network = torch.compile(model) if compiled else model
+        self._network: Callable[..., Any] = self.compiled(model)
 
     def styles(self, ids: Numbers) -> Numbers:
         """Return each identity's row of the style library."""
@@ -102,14 +101,14 @@ class DiffusionStream(Stream[DiffusionSampling]):
 
     def draw_patterns(self, ids: Numbers, samples: Numbers) -> Tensor:
         sampling, seed, device = self.sampling, self.seed, self.device
-        samples = np.zeros_like(samples) if sampling.one_pattern else samples
+        samples = samples if sampling.pose else np.zeros_like(samples)
         if not self.veins:
             creases = crease_patterns(
                 ids,
                 samples,
                 seed=seed,
                 size=self.size,
-                family=sampling.family or "polynomial",
+                family=sampling.family,
                 variance=sampling.variance,
                 device=device,
             )

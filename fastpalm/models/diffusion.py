@@ -79,12 +79,16 @@ class Denoiser(Model[DenoiserSpec]):
 
         `patterns` is (N, 1, size, size) in [0, 1], dark on white; `t` and `styles` are (N,) int64.
         """
-        both = F.pixel_unshuffle(torch.cat([noisy, 2 * patterns - 1], 1), self.spec.patch)
+        if self.whitening:
+            noisy = self.whitening.tilted(noisy)
+        both = F.pixel_unshuffle(
+            torch.cat([noisy, (2 * patterns - 1).to(noisy.dtype)], 1), self.spec.patch
+        )
         out = self.unet(both.contiguous(memory_format=torch.channels_last), t, styles).sample
         out = F.pixel_shuffle(out, self.spec.patch).contiguous()
         predicted, v = (
             out.chunk(2, 1) if self.spec.learned_variance else (out, torch.ones_like(out))
         )
         if self.whitening:
-            predicted = self.whitening.damp(predicted)
+            predicted = self.whitening.tilted(predicted, -1)
         return predicted.float(), v.float()

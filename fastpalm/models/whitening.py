@@ -1,21 +1,16 @@
 """A fitted change of variables under which palms have the spectrum of white noise."""
 
-import math
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
+from fastpalm.models.layers import cosines
+
 _BLACK = 0.125  # added before the logarithm, so that noise in the shadows is not blown up
 _LEAST_DEVIATION = 1e-3  # about what rounding to 8 bits leaves
+_KNEE, _SLOPE = 0.03, 0.75  # of the tilt, against frequency as a share of Nyquist's
 _SHADING = 8  # cosines a side that keep their mean. Finer means would be ghosts of real palms
-
-
-def _cosines(count: int) -> Tensor:
-    """Return the orthonormal DCT-II, one frequency a row."""
-    places = torch.arange(count, dtype=torch.float64)
-    basis = torch.cos(places[:, None] * (places + 0.5) * (math.pi / count))
-    return nn.functional.normalize(basis).float()
 
 
 class Whitening(nn.Module):
@@ -28,18 +23,18 @@ class Whitening(nn.Module):
     colours: Tensor
     mean: Tensor
     deviation: Tensor
-    damping: Tensor
+    tilt: Tensor
 
     def __init__(self, styles: int, channels: int, size: int) -> None:
         super().__init__()
         shape = styles, channels, size, size
-        self.register_buffer("across", _cosines(size), persistent=False)
-        self.register_buffer("colours", _cosines(channels), persistent=False)
+        self.register_buffer("across", cosines(size), persistent=False)
+        self.register_buffer("colours", cosines(channels), persistent=False)
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("deviation", torch.ones(shape))
         frequency = (torch.arange(size) + 0.5) / size
-        radius = torch.hypot(frequency[:, None], frequency)
-        self.register_buffer("damping", (4 * radius).clamp(max=1), persistent=False)
+        tilt = (torch.hypot(frequency[:, None], frequency) + _KNEE) ** -_SLOPE
+        self.register_buffer("tilt", tilt / tilt.square().mean().sqrt(), persistent=False)
 
     def _analyse(self, images: Tensor) -> Tensor:
         return torch.einsum("kc,nchw->nkhw", self.colours, self.across @ images @ self.across.T)
@@ -70,6 +65,10 @@ class Whitening(nn.Module):
             spectra = self._analyse(white) * self.deviation[styles] + self.mean[styles]
             return self._compose(spectra).exp() - _BLACK
 
-    def damp(self, white: Tensor) -> Tensor:
-        """Fade out the lowest frequencies, where `decode` would make a small bias a large stain."""
-        return self.across.T @ (self.across @ white @ self.across.T * self.damping) @ self.across
+    def tilted(self, white: Tensor, power: int = 1) -> Tensor:
+        """Give the low frequencies part of their weight back, or with power -1 take it away.
+
+        Lines and shading are a twentieth of the coefficients, and would be lost among the rest.
+        """
+        spectra = self.across @ white @ self.across.T
+        return self.across.T @ (spectra * (self.tilt**power).to(spectra.dtype)) @ self.across

@@ -217,7 +217,10 @@ class DiffusionRecipe(Recipe[DiffusionConfig]):
         clean, noise, t, schedule = batch["clean"], batch["noise"], batch["t"], self.model.schedule
         noisy = schedule.noised(clean, noise, t)
         predicted, v = self.model(noisy, batch["patterns"], t, batch["styles"])
-        losses = {"mse": nn.functional.mse_loss(predicted, schedule.target(clean, noise, t))}
+        error = predicted - schedule.target(clean, noise, t)
+        if self.model.whitening:
+            error = self.model.whitening.tilted(error).float()
+        losses = {"mse": error.square().mean()}
         if self.config.learned_variance:
             guess = schedule.denoised(noisy, predicted.detach(), t)
             losses["bits"] = variational_bits(schedule, clean, guess, v, t, not self.config.whiten)
@@ -228,7 +231,7 @@ class DiffusionRecipe(Recipe[DiffusionConfig]):
         """Rows: real images, their patterns, a sample of each; drawn patterns, two samples."""
         images = model.decode(batch["clean"], batch["styles"])[:_SHEET_COLUMNS]
         found, ids = batch["patterns"][:_SHEET_COLUMNS], np.arange(len(images))
-        stream = DiffusionStream(model, 0, DiffusionSampling(one_pattern=True, compile=False))
+        stream = DiffusionStream(model, 0, DiffusionSampling(pose=False, compile=False))
         drawn = stream.draw_patterns(ids, ids)
         samples = [
             stream.render(ids, np.full_like(ids, sample), patterns) / 2 + 0.5

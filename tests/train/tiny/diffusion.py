@@ -1,1 +1,12 @@
-CHANGES = dict(size=16, margin=2, widths=(8, 8), groups=2, patch=2, dropout=0.1, jitter=0.01)  # noqa: C408
+CHANGES = {"size": 16, "widths": (8, 8), "groups": 2, "patch": 2}
+OTHER = {
+    "margin": 2,
+    "jitter": 0.01,
+    "stretch": True,
+    "middle": True,
+    "patch": 1,
+    "dropout": 0.2,
+    "prediction": "noise",
+    "learned_variance": True,
+    "whiten": False,
+}
