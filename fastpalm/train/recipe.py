@@ -52,6 +52,11 @@ class Config:
             raise ValueError(f"ema must be at least 0 and below 1, got {self.ema}")
 
     @property
+    def other_runs(self) -> dict[str, str]:
+        """The settings that name a run which this one builds on, with their values."""
+        return {}
+
+    @property
     def read_size(self) -> int:
         """The side that the data is resized to, which is larger where a recipe crops."""
         return self.size

@@ -32,6 +32,7 @@ def _held(folder: Path, plan: Plan, sources: Sequence[Source], steps: int) -> It
         "shares": plan.reading.shares,
         "init": plan.init and read_run(plan.init).digest,
     }
+    settings |= {name: read_run(run).digest for name, run in plan.config.other_runs.items()}
     length = {"steps": steps, "epochs": settings.pop("epochs")}
     del settings["steps"]
     with output_folder(folder, f"train {plan.recipe}", settings, preset=plan.preset, **length):
@@ -84,7 +85,11 @@ class Trainer:
                     observer.say(f"{folder} has taken its {steps:,} steps")
                 if team.leads:
                     parents = [x for s in sources if isinstance(s, StreamSource) for x in s.runs]
-                    record_seen(folder, sets, [*parents, *filter(None, [plan.init])])
+                    record_seen(
+                        folder,
+                        sets,
+                        [*parents, *filter(None, [plan.init, *plan.config.other_runs.values()])],
+                    )
                     save_model(folder, stepper.model, plan.recipe, plan.preset)
         team.opinions(0)
         return read_run(folder)
