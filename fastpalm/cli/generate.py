@@ -49,7 +49,8 @@ def main(words: Sequence[str]) -> int:
     from fastpalm.train.processes import joined
 
     defaults = sampling_of(runs)
-    options = [("sampling", tyro.conf.OmitArgPrefixes[type(defaults)], defaults)]
+    flat: Any = tyro.conf.OmitArgPrefixes
+    options = [("sampling", flat[type(defaults)], defaults)]
     kind = make_dataclass("Args", options, bases=(Args,), frozen=True)
     kind.__doc__ = Args.__doc__
     args: Any = parse(kind, words, _PROGRAM)

@@ -87,7 +87,7 @@ def _sources(amounts: Tensor, side: int) -> Tensor:
     jump = ((jump - jump.round()) * (side / 4)).round() * (2 / side)
     matrix = torch.cat([matrix[..., :2], matrix[..., 2:] - jump[..., None]], 2)
     matrix = _turned(matrix, column[_QUARTERS].floor() * (math.pi / 2))
-    return matrix * (1 - 2 * x * column[_MIRROR][:, None].floor())[..., None]
+    return torch.where((column[_MIRROR] >= 1)[:, None, None], matrix * (y - x)[:, None], matrix)
 
 
 def _turned(matrix: Tensor, angle: Tensor) -> Tensor:

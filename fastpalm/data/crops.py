@@ -19,4 +19,4 @@ def random_crops(images: Tensor, size: int, mirror: bool) -> Tensor:
         flipped = torch.rand(shape, device=images.device) < 0.5
         columns = torch.where(flipped, columns.flip(3), columns)
     places = ((top + steps[:, None]) * width + columns).flatten(2).expand(-1, channels, -1)
-    return images.flatten(2).gather(2, places).unflatten(2, (size, size))
+    return images.flatten(2).gather(2, places).view(count, channels, size, size)

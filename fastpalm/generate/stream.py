@@ -54,7 +54,7 @@ class Stream(Generic[Options]):
         self.device = next(models[0].parameters()).device
         self.batch = max((_CPU_PIXELS if self.device.type == "cpu" else _GPU_PIXELS) // size**2, 1)
         for model in models:
-            model.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            model.eval().to(memory_format=torch.channels_last)
 
     def compiled(self, network: Network) -> Network:
         """Return a network as `sampling.compile` wants it. Its first argument is a batch."""

@@ -11,10 +11,10 @@ from fastpalm import __version__
 from fastpalm.data.loading import PalmSet, load_palms
 from fastpalm.data.workers import Progress
 from fastpalm.metrics.counting import BIN_TICKS, Counts, count_bins
-from fastpalm.metrics.evaluation import Matcher
+from fastpalm.metrics.evaluation import Matcher, templates
 from fastpalm.metrics.features import Extractor
 from fastpalm.metrics.frechet import frechet_distance, spread_over_palms
-from fastpalm.metrics.nearness import Nearness, nearness, templates
+from fastpalm.metrics.nearness import Nearness, nearness
 from fastpalm.metrics.pairs import GENUINE, ONE, Pairs
 from fastpalm.metrics.rates import verification
 from fastpalm.metrics.reports import far_name
@@ -107,7 +107,7 @@ def separation(
     (pool,) = (palms.labels < max(count // each, 2)).nonzero(as_tuple=True)
     chosen = pool[spread_over_palms(palms.labels[pool], count)]
     codes, labels = templates(matcher, palms.images[chosen], device), palms.labels[chosen]
-    sizes = len(labels.unique()), len(labels)
+    sizes = len(torch.unique(labels)), len(labels)
     if not 1 < sizes[0] < sizes[1]:  # pairs of one kind alone, which have no rates
         counts = count_bins(Pairs(codes, matcher.score, labels.to(device), None, progress))[0]
         return Separation(*sizes, _moments(counts[GENUINE]), _moments(counts[0]), None, {})
@@ -137,7 +137,7 @@ def quality(
     paired = min(count, _MOST_PAIRED)
     return Quality(
         matcher.name,
-        extractor and realism(extractor, real, generated, count, progress=progress),
+        realism(extractor, real, generated, count, progress=progress) if extractor else None,
         separation(matcher, real, paired, device=device, progress=progress),
         separation(matcher, generated, paired, device=device, progress=progress),
         near,

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from fastpalm.data.loading import PalmSet
 from fastpalm.data.workers import Progress
-from fastpalm.metrics.evaluation import Matcher
+from fastpalm.metrics.evaluation import Matcher, templates
 from fastpalm.synth.arrays import Device
 
-_BATCH = 256
 _CPU_SIDE, _GPU_SIDE = 1024, 4096
 _NO_SCORE = -2.0
 
@@ -57,10 +56,6 @@ class _Best:
         better = scores > self.scores[rows]
         self.scores[rows][better] = scores[better].double()
         self.columns[rows][better] = places[better] + columns.start
-
-
-def templates(matcher: Matcher, images: Tensor, device: Device) -> Tensor:
-    return torch.cat([matcher.encode(batch.to(device)) for batch in torch.split(images, _BATCH)])
 
 
 def _bands(count: int, side: int) -> list[slice]:

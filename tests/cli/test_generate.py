@@ -14,6 +14,8 @@ from tests.data.palms import contents, load
 from tests.generate import runs
 
 run_of = runs.run_of
+# Of diffusers, and hidden outside tests.
+pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
 
 
 @pytest.fixture

@@ -110,4 +110,4 @@ class PalmGanRecipe(Recipe[PalmGanConfig]):
         rows, columns = _SHEET_SHAPE
         real = batch["real"][torch.arange(columns) % len(batch["real"])]
         z = Noise(self.config.seed, "sheet", range(rows * columns), device=real.device)
-        return torch.cat([real, model(z.normal(LATENT))]).unflatten(0, (-1, columns)) / 2 + 0.5
+        return torch.cat([real, model(z.normal(LATENT))]).view(-1, *real.shape) / 2 + 0.5
