@@ -7,6 +7,7 @@ from torch import Tensor
 from fastpalm.ops import rasterize_bezier
 from fastpalm.synth import skin
 from fastpalm.synth.arrays import Array, Device, on_host, upload
+from fastpalm.synth.batches import distinct
 from fastpalm.synth.bezier_creases import sample_bezier_creases
 from fastpalm.synth.randomness import (
     Draws,
@@ -17,34 +18,61 @@ from fastpalm.synth.randomness import (
     unit_vectors,
 )
 from fastpalm.synth.strokes import checked_side
+from fastpalm.synth.vein_creases import border_creases
 from fastpalm.synth.veins import vein_patterns
 
-_PRINCIPALS, _WRINKLES, _FINE_LINES = 4, 14, 120
+# Real palms of one hand have their principal lines and their flow much alike. Where each identity
+# had its own, a recognizer would learn to go by them, and confuse real palms.
+_LAYOUTS = 6  # half on either hand
+_PRINCIPALS, _WRINKLES, _FINE_LINES = 3, 14, 120
 
 _Lines = tuple[Array, Array, Array]  # control points on the unit square, widths and depths
 
 
-def _creases(ids: Array, seed: int, identity: Draws) -> _Lines:
-    """Return the curves of the identity's Bézier pattern, on a left or a right hand."""
+def _principal_lines(layout: Draws, identity: Draws) -> _Lines:
+    control = border_creases(layout)[0] + identity.normal(_PRINCIPALS, 3, 2) * 0.02
+    return control, identity.uniform(2, 4, _PRINCIPALS), identity.uniform(10, 24, _PRINCIPALS)
+
+
+def _wrinkles(ids: Array, seed: int, identity: Draws) -> _Lines:
+    """Return those of the identity's Bézier pattern."""
     control, widths, _ = sample_bezier_creases(ids, np.zeros_like(ids), seed)
-    across = control[..., 0]
-    control[..., 0] = np.where(identity.chance(0.5, 1, 1), 1 - across, across)
-    wide = [identity.uniform(2, 3.6, _PRINCIPALS), identity.uniform(1, 2.2, _WRINKLES)]
-    deep = [identity.uniform(8, 20, _PRINCIPALS), identity.uniform(3, 11, _WRINKLES)]
-    return control, np.hstack(wide) * (widths > 0), np.hstack(deep)
+    widths = identity.uniform(1, 2.2, _WRINKLES) * (widths[:, -_WRINKLES:] > 0)
+    return control[:, -_WRINKLES:], widths, identity.uniform(3, 11, _WRINKLES)
 
 
-def _fine_lines(identity: Draws) -> _Lines:
+def _fine_lines(layout: Draws, identity: Draws) -> _Lines:
     """Return faint lines that follow a flow across the palm, and fewer that cross it."""
     middle = identity.uniform(0, 1, _FINE_LINES, 2)
-    flow = identity.uniform(0, 1, 1) + ((middle - 0.5) * identity.normal(1, 2) * 0.25).sum(2)
+    flow = layout.uniform(0, 1, 1) + ((middle - 0.5) * layout.normal(1, 2) * 0.25).sum(2)
     crossing = identity.chance(0.3, _FINE_LINES) * identity.uniform(0.12, 0.38, 1)
     heading = unit_vectors(flow + crossing + identity.normal(_FINE_LINES) * 0.025)
     half = heading * identity.uniform(0.13, 0.38, _FINE_LINES, 1) ** 2
     bow = np.stack([half[..., 1], -half[..., 0]], 2) * identity.normal(_FINE_LINES, 1) * 0.15
-    depths = (identity.uniform(0, 1, _FINE_LINES) ** 2 * 6 + 1.5) * identity.uniform(0.4, 1.3, 1)
+    depths = (identity.uniform(0, 1, _FINE_LINES) ** 2 * 6 + 1.5) * identity.uniform(0.5, 1.6, 1)
     control = np.stack([middle - half, middle + bow, middle + half], 2)
     return control, identity.uniform(0.8, 1.8, _FINE_LINES), depths
+
+
+def _palms(ids: Array, seed: int, device: torch.device) -> Tensor:
+    """Return (N, 1, CANVAS, CANVAS): all that belongs to each identity, in grey levels about 0."""
+    keys = identity_keys(seed, "crease palms", ids)
+    identity = Draws(keys, 8 + 8 * _PRINCIPALS + 2 * _WRINKLES + 8 * _FINE_LINES)
+    kinds = identity.below(_LAYOUTS).astype(np.int64)
+    layout = Draws(identity_keys(seed, "crease layouts", kinds), 3 + 6 * _PRINCIPALS)
+    lines = (
+        _principal_lines(layout, identity),
+        _wrinkles(ids, seed, identity),
+        _fine_lines(layout, identity),
+    )
+    control, widths, depths = (np.hstack(x, dtype=np.float32) for x in zip(*lines, strict=True))
+    other_hand = kinds % 2 == 1
+    control[other_hand, ..., 0] = 1 - control[other_hand, ..., 0]
+    control, widths, depths = (upload(x, device) for x in (control * skin.CANVAS, widths, depths))
+    ink = rasterize_bezier(control, widths, skin.CANVAS, depths)
+    # Two windows, so that no two identities share their skin.
+    first, second = (skin.noise_windows(skin.MOTTLE, identity, skin.CANVAS, device) for _ in "12")
+    return first.add_(second).mul_(skin.per_image(identity.uniform(0.8, 1.6), device)).sub_(ink)
 
 
 def crease_palms(
@@ -57,16 +85,10 @@ def crease_palms(
     """
     size, place = checked_side(size), torch.device(device)
     identities, numbers = map(on_host, checked_pairs(ids, samples))
-    keys = identity_keys(seed, "crease palms", identities)
-    identity = Draws(keys, 11 + 2 * (_PRINCIPALS + _WRINKLES) + 8 * _FINE_LINES)
-    sample = Draws(sample_keys(keys, numbers), skin.POSE_DRAWS + skin.LIGHT_DRAWS)
-    lines = zip(_creases(identities, seed, identity), _fine_lines(identity), strict=True)
-    control, widths, depths = (upload(np.concatenate(x, 1, dtype=np.float32), place) for x in lines)
-    ink = rasterize_bezier(control * skin.CANVAS, widths, skin.CANVAS, depths)
-    # Two windows, so that no two identities share their skin.
-    first, second = (skin.noise_windows(skin.MOTTLE, identity, skin.CANVAS, place) for _ in "12")
-    palms = first.add_(second).mul_(skin.per_image(identity.uniform(0.45, 0.9), place)).sub_(ink)
-    return skin.photographed(skin.posed(palms, sample), sample, size)
+    keys = sample_keys(identity_keys(seed, "crease palms", identities), numbers)
+    sample = Draws(keys, skin.POSE_DRAWS + skin.LIGHT_DRAWS)
+    unique, repeat = distinct(identities, place)
+    return skin.photographed(skin.posed(repeat(_palms(unique, seed, place)), sample), sample, size)
 
 
 def vein_palms(

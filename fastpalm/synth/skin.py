@@ -17,9 +17,9 @@ SIDE = 128
 CANVAS = 144  # a palm's side, of which each picture sees a part
 
 Bands = tuple[tuple[float, float], ...]  # of noise: each one's blur, and its standard deviation
-MOTTLE: Bands = ((0.7, 0.9), (1.3, 1.6), (2.6, 1.6), (5, 1.5))
+MOTTLE: Bands = ((0.7, 0.55), (1.3, 1.3), (2.6, 1.6), (5, 2.2))
 _FLUSH: Bands = ((1.3, 1), (2.6, 1.6), (5, 3))  # comes and goes with the blood
-_GRAIN: Bands = ((0.5, 1),)
+_GRAIN: Bands = ((0.45, 0.9), (1, 1))
 _FIELD = 768  # the side of the noise that windows are cut from
 
 _KNOTS = 5  # a side, of a smooth field
@@ -75,10 +75,10 @@ def _smooth_fields(bumps: Array, planes: Array, device: torch.device) -> Tensor:
 def posed(palms: Tensor, sample: Draws) -> Tensor:
     """(N, 1, CANVAS, CANVAS) -> (N, 1, SIDE, SIDE): shifted, turned, stretched and bent a little."""
     pixel = 2 / SIDE
-    bends = sample.normal(2, _KNOTS, _KNOTS) * (0.9 * pixel)
+    bends = sample.normal(2, _KNOTS, _KNOTS) * (0.55 * pixel)
     turn = sample.normal(1, 1) * np.array([[0, 0.01], [-0.01, 0]])
-    linear = np.eye(2) + turn + sample.normal(2, 2) * 0.014
-    shift = sample.normal(2, 1) * sample.uniform(1.3 * pixel, 3.9 * pixel, 1, 1)
+    linear = np.eye(2) + turn + sample.normal(2, 2) * 0.01
+    shift = sample.normal(2, 1) * sample.uniform(1 * pixel, 3 * pixel, 1, 1)
     planes, seen = np.concatenate([linear, shift], 2), SIDE / CANVAS
     grid = _smooth_fields(bends * seen, planes * seen, palms.device).permute(0, 2, 3, 1)
     return F.grid_sample(palms, grid, padding_mode="reflection", align_corners=False)
@@ -100,7 +100,7 @@ def photographed(detail: Tensor, sample: Draws, size: int) -> Tensor:
     planes[:, 1, :2] = sample.normal(2) * 15
     contrast, light = _smooth_fields(bumps / 255, planes / 255, device).split(1, 1)
     images = torch.addcmul(light, detail, contrast)
-    for bands, least, most in ((_FLUSH, 0.15, 0.85), (_GRAIN, 0.3, 0.9)):
+    for bands, least, most in ((_FLUSH, 0.15, 0.75), (_GRAIN, 0.4, 1.25)):
         strength = per_image(sample.uniform(least, most) / 255, device)
         images.addcmul_(noise_windows(bands, sample, SIDE, device), strength)
     if size != SIDE:

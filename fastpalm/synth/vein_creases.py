@@ -40,12 +40,17 @@ def _pieces(control: Array, span: Array, rectangle: Array, widths: Array) -> tup
     return library(span).stack([starts, ends], 4), widths * (outside[:, 0] | outside[:, 1])
 
 
+def border_creases(draws: Draws) -> tuple[Array, Array, Array]:
+    """Return whole curves (B, 3, 3, 2), and the t that each is drawn from and to. 18 draws."""
+    head, tail, s, t, first, last = draws.within(_RANGES).transpose(2, 0, 1)[..., None]
+    head, tail = on_border(head), on_border(tail)
+    return np.stack([head, control_point(head, tail, t, s), tail], 2), first, last
+
+
 def vein_creases(ids: Array, samples: Array, seed: int, device: torch.device) -> Strokes:
     keys = identity_keys(seed, "vein creases", ids)
     identity, sample = Draws(keys, 39), Draws(sample_keys(keys, samples), 5)
-    head, tail, s, t, first, last = identity.within(_RANGES).transpose(2, 0, 1)[..., None]
-    head, tail = on_border(head), on_border(tail)
-    control = np.stack([head, control_point(head, tail, t, s), tail], 2)
+    control, first, last = border_creases(identity)
     control += identity.uniform(-10 * PIXEL, 10 * PIXEL, 3, 3, 2)
     widths = identity.uniform(3.2 * PIXEL, 3.75 * PIXEL, 3, 1)
 

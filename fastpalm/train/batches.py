@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from fastpalm.synth.arrays import upload
-from fastpalm.synth.randomness import stream_salt
+from fastpalm.synth.randomness import identity_keys, stream_salt
 from fastpalm.train.processes import Team
 from fastpalm.train.sources import Numbers, SetSource, Source
 
@@ -99,9 +99,9 @@ class TrainingData:
         joined = torch.cat(images) if images[1:] else images[0].contiguous()
         return Batch(joined, *upload(numbers, self.device))
 
-    def batch(self, step: int, part: int = 0) -> Batch:
-        """Return this process's images of a step. Each `part` has an order of its own."""
-        epochs, places = np.divmod(self.numbers(step), self.facts.images)
+    def _chosen(self, numbers: Numbers, part: int) -> tuple[Numbers, Numbers, Numbers]:
+        """Return the owners, indices and laps of the images that come at these turns."""
+        epochs, places = np.divmod(numbers, self.facts.images)
         for epoch in np.unique(epochs).tolist():
             places[epochs == epoch] = self._order(epoch, part)[places[epochs == epoch]]
         owners = np.searchsorted(self._turns, places, "right") - 1
@@ -109,7 +109,22 @@ class TrainingData:
         taken = epochs * np.diff(self._turns)[owners] + places - self._turns[owners]
         laps, indices = np.divmod(taken, np.diff(self._images)[owners])
         by_owner = np.argsort(owners, kind="stable")
-        return self._gathered(owners[by_owner], indices[by_owner], laps[by_owner])
+        return owners[by_owner], indices[by_owner], laps[by_owner]
+
+    def batch(self, step: int, part: int = 0) -> Batch:
+        """Return this process's images of a step. Each `part` has an order of its own."""
+        return self._gathered(*self._chosen(self.numbers(step), part))
+
+    def pairs(self, step: int) -> Batch:
+        """Return a batch, rounded up to whole pairs: rows 2i and 2i + 1 are of one identity."""
+        count = -(-self.share // 2)
+        numbers = (step * self.team.size + self.team.rank) * count + np.arange(count)
+        owners, indices, laps = (np.repeat(x, 2) for x in self._chosen(numbers, 0))
+        draws = identity_keys(self.seed, "mates", np.repeat(numbers, 2))
+        for owner in np.unique(owners):
+            own = np.flatnonzero(owners == owner)[1::2]
+            indices[own] = self.sources[owner].mates(indices[own], draws[own])
+        return self._gathered(owners, indices, laps)
 
     def in_order(self, count: int) -> Iterator[Batch]:
         """Yield every image once, `count` at a time. A stream gives its first lap."""

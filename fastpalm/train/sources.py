@@ -48,6 +48,15 @@ class Source(Protocol):
     def fetch(self, indices: Numbers, laps: Numbers) -> tuple[Tensor, Numbers]:
         """Return images in [0, 1] on the device, and labels. A stream draws anew on each lap."""
 
+    def mates(self, indices: Numbers, draws: Numbers) -> Numbers:
+        """Return another image of each one's identity, chosen by a large random number."""
+
+
+def _another(places: Numbers, counts: Numbers | int, draws: Numbers) -> Numbers:
+    """Return another of `counts` places, or the same where it is the only one."""
+    others: Numbers = (places + 1 + draws % np.maximum(counts - 1, 1)) % counts
+    return others
+
 
 class SetSource:
     def __init__(self, palms: PalmSet, device: torch.device) -> None:
@@ -65,6 +74,18 @@ class SetSource:
             self.images.index_select(0, upload(indices, self.images.device)), self.device
         )
         return images / 255 if images.dtype == torch.uint8 else images, self.labels[indices]
+
+    @functools.cached_property
+    def _by_palm(self) -> tuple[Numbers, Numbers, Numbers]:
+        """The images in the order of their labels, each one's rank there, and each palm's first."""
+        order = np.argsort(self.labels, kind="stable")
+        firsts = np.searchsorted(self.labels[order], np.arange(self.identities + 1))
+        return order, np.argsort(order), firsts
+
+    def mates(self, indices: Numbers, draws: Numbers) -> Numbers:
+        (order, ranks, firsts), labels = self._by_palm, self.labels[indices]
+        first, end = firsts[labels], firsts[labels + 1]
+        return order[first + _another(ranks[indices] - first, end - first, draws)]
 
 
 @dataclass
@@ -89,6 +110,10 @@ class StreamSource:
         if images.shape[-1] != self.size:
             images = F.interpolate(images, self.size, mode="bilinear", antialias=True)
         return images, ids
+
+    def mates(self, indices: Numbers, draws: Numbers) -> Numbers:
+        samples = indices % self.samples
+        return indices - samples + _another(samples, self.samples, draws)
 
 
 def _grouped(data: Sequence[AnyPath]) -> list[list[AnyPath]]:
