@@ -29,6 +29,7 @@ COMMANDS = {
     "quality": "Measure generated palms: realism, identities, nearness to real ones",
     "eval": "Score all pairs of a labelled set: TAR at FAR, EER, rank-1",
     "compare": "Score two palms, and say whether they match",
+    "experiment": "Do a paper's whole experiment on your palms, and write a report",
     "export": "Write a trained recognizer as ONNX",
     "bench": "Measure throughput on this machine beside the peers",
     "info": "Show versions, devices, and the backend that the ops use on each",
@@ -41,7 +42,7 @@ _EXTRAS = {
 
 
 def _usage() -> str:
-    commands = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    commands = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
     return (
         "usage: fastpalm [--help] [--version] COMMAND ...\n\n"
         f"commands:\n{commands}\n\n"

@@ -13,9 +13,11 @@ from fastpalm.train import Observer
 class Watcher(Observer):
     def __init__(self, bar: Bar | None) -> None:
         self.bar, self.failed = bar, False
+        self._told: set[int] = set()
 
     def loaded(self, palms: PalmSet) -> None:
-        if self.bar:
+        if self.bar and (mark := hash(tuple(palms.samples))) not in self._told:
+            self._told.add(mark)  # several runs may read one set
             self.failed |= bool(palms.failed)
             summarize(palms)
 

@@ -16,6 +16,7 @@ from torch import Tensor
 from fastpalm import synth
 from fastpalm.data import PalmSet, find_palms, load_palms
 from fastpalm.data.files import AnyPath
+from fastpalm.data.folders import MANIFEST, SHEET
 from fastpalm.data.workers import Progress
 from fastpalm.ops.checks import checked_count
 from fastpalm.runs import is_run, read_run
@@ -31,7 +32,7 @@ _SYNTH = {"synth:creases": "crease_palms", "synth:veins": "vein_palms"}
 
 @dataclass(frozen=True)
 class Reading(SetOptions):
-    """How to read and mix the data. The options of a set hold for every set."""
+    """How to read and mix the data. A generated set beside a real one is read whole."""
 
     ids: int | None = None
     """How many identities each stream has. By default the preset decides."""
@@ -130,6 +131,10 @@ def _grouped(data: Sequence[AnyPath]) -> list[list[AnyPath]]:
     return groups
 
 
+def _is_generated(name: AnyPath) -> bool:
+    return Path(name, MANIFEST).is_file() and Path(name, SHEET).is_file()
+
+
 def is_stream(name: AnyPath) -> bool:
     return str(name).startswith("synth:") or is_run(name)
 
@@ -145,8 +150,9 @@ class Opener:
     colour: bool
     device: torch.device
 
-    def _set(self, name: AnyPath, progress: Progress | None) -> Source:
-        options = {field.name: getattr(self.reading, field.name) for field in fields(SetOptions)}
+    def _set(self, name: AnyPath, beside_real: bool, progress: Progress | None) -> Source:
+        reading = Reading() if beside_real and _is_generated(name) else self.reading
+        options = {field.name: getattr(reading, field.name) for field in fields(SetOptions)}
         files = find_palms(Path(name), **options, labelled=self.labelled)
         palms = load_palms(files, self.size, colour=self.colour, progress=progress)
         return SetSource(palms, self.device)
@@ -179,9 +185,12 @@ class Opener:
             raise ValueError("--palms picks from a set: a stream takes --ids")
         if self.reading.ids is not None and not any(map(is_stream, data)):
             raise ValueError("--ids is for a stream: a set takes --palms")
+        real = not all(is_stream(name) or _is_generated(name) for name in data)
         # Streams with one seed would draw the same identities under different labels.
         sources = [
-            self._stream(names, seed + at) if is_stream(names[0]) else self._set(names[0], progress)
+            self._stream(names, seed + at)
+            if is_stream(names[0])
+            else self._set(names[0], real, progress)
             for at, names in enumerate(_grouped(data))
         ]
         if len({source.description for source in sources}) < len(sources):
