@@ -95,7 +95,7 @@ def iresnet50(size: int, embedding: int) -> nn.Module:
 
 
 class TimmNetwork(nn.Module):
-    """Any of timm's models, by name. Its last map goes whole to a linear layer, as IResNet's does."""
+    """A timm model, by name. Its last map goes whole to a linear layer, as IResNet's does."""
 
     def __init__(self, name: str, size: int, embedding: int) -> None:
         super().__init__()

@@ -9,6 +9,7 @@ from fastpalm.synth import skin
 from fastpalm.synth.arrays import Array, Device, on_host, upload
 from fastpalm.synth.batches import distinct
 from fastpalm.synth.bezier_creases import sample_bezier_creases
+from fastpalm.synth.paper import on_paper
 from fastpalm.synth.randomness import (
     Draws,
     Integers,
@@ -25,6 +26,7 @@ from fastpalm.synth.veins import vein_patterns
 # had its own, a recognizer would learn to go by them, and confuse real palms.
 _LAYOUTS = 6  # half on either hand
 _PRINCIPALS, _WRINKLES, _FINE_LINES = 3, 14, 120
+_SCATTER = 4  # pixels: the width of the blur through which the skin shows a vein
 
 _Lines = tuple[Array, Array, Array]  # control points on the unit square, widths and depths
 
@@ -102,6 +104,7 @@ def vein_palms(
     identities, numbers = map(on_host, checked_pairs(ids, samples))
     keys = sample_keys(identity_keys(seed, "vein palms", identities), numbers)
     sample = Draws(keys, 1 + skin.LIGHT_DRAWS)
-    detail = vein_patterns(identities, numbers, seed=seed, size=skin.SIDE, device=place).sub_(1)
-    detail = skin.scattered(detail).mul_(skin.per_image(sample.uniform(25, 60), place))
+    ink = 1 - vein_patterns(identities, numbers, seed=seed, size=skin.SIDE, device=place)
+    scattered = on_paper(ink, torch.ones(len(ink), dtype=torch.bool, device=place), _SCATTER)
+    detail = scattered.sub_(1).mul_(skin.per_image(sample.uniform(25, 60), place))
     return skin.photographed(detail, sample, size)

@@ -24,7 +24,7 @@ _FIELD = 768  # the side of the noise that windows are cut from
 
 _KNOTS = 5  # a side, of a smooth field
 _FLAT, _SLOPE = _KNOTS, _KNOTS + 1
-POSE_DRAWS, LIGHT_DRAWS = 2 * _KNOTS**2 + 8, 2 * _KNOTS**2 + 10
+POSE_DRAWS, LIGHT_DRAWS = 2 * _KNOTS**2 + 8, _KNOTS**2 + 10
 
 
 def _basis() -> Table:
@@ -35,8 +35,6 @@ def _basis() -> Table:
 
 
 _BASIS = _basis()
-_SPREAD = np.exp(-0.5 * (np.subtract.outer(range(SIDE), range(SIDE)) / 1.5) ** 2).round(4)
-_SCATTER = Table(_SPREAD / _SPREAD.sum(1, keepdims=True))
 
 
 @functools.cache
@@ -73,7 +71,7 @@ def _smooth_fields(bumps: Array, planes: Array, device: torch.device) -> Tensor:
 
 
 def posed(palms: Tensor, sample: Draws) -> Tensor:
-    """(N, 1, CANVAS, CANVAS) -> (N, 1, SIDE, SIDE): shifted, turned, stretched and bent a little."""
+    """(N, 1, CANVAS, CANVAS) -> (N, 1, SIDE, SIDE): shifted, turned, stretched and bent."""
     pixel = 2 / SIDE
     bends = sample.normal(2, _KNOTS, _KNOTS) * (0.55 * pixel)
     turn = sample.normal(1, 1) * np.array([[0, 0.01], [-0.01, 0]])
@@ -84,22 +82,12 @@ def posed(palms: Tensor, sample: Draws) -> Tensor:
     return F.grid_sample(palms, grid, padding_mode="reflection", align_corners=False)
 
 
-def scattered(detail: Tensor) -> Tensor:
-    """Blur (N, 1, SIDE, SIDE) as the skin does what lies under it."""
-    blur = _SCATTER.beside(detail)
-    with torch.autocast(detail.device.type, enabled=False):
-        return blur @ detail @ blur.T
-
-
 def photographed(detail: Tensor, sample: Draws, size: int) -> Tensor:
     """Return (N, 1, size, size) in [0, 1]: (N, 1, SIDE, SIDE) detail about 0, lit and noisy."""
     device = detail.device
-    bumps = sample.normal(2, _KNOTS, _KNOTS) * np.array([0.2, 8])[:, None, None]
-    planes = np.zeros((len(detail), 2, 3))
-    planes[:, 0, 2], planes[:, 1, 2] = sample.uniform(0.7, 1.3), sample.uniform(90, 180)
-    planes[:, 1, :2] = sample.normal(2) * 15
-    contrast, light = _smooth_fields(bumps / 255, planes / 255, device).split(1, 1)
-    images = torch.addcmul(light, detail, contrast)
+    plane = np.concatenate([sample.normal(1, 2) * 15, sample.uniform(90, 180, 1, 1)], 2)
+    images = _smooth_fields(sample.normal(1, _KNOTS, _KNOTS) * (8 / 255), plane / 255, device)
+    images.addcmul_(detail, per_image(sample.uniform(0.6, 1.4) / 255, device))
     for bands, least, most in ((_FLUSH, 0.15, 0.75), (_GRAIN, 0.4, 1.25)):
         strength = per_image(sample.uniform(least, most) / 255, device)
         images.addcmul_(noise_windows(bands, sample, SIDE, device), strength)

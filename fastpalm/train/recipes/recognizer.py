@@ -44,7 +44,7 @@ class RecognizerConfig(Config):
     """Take away the local mean and divide by local contrast, in place of scaling to [-1, 1]."""
     embedding: int = 512
     """The embedding's length. The grid's is its last width for each 16x16 pixels."""
-    widths: tuple[int, ...] = (64, 128, 128, 256)
+    widths: tuple[int, ...] = (64, 128, 128, 384)
     """The grid backbone's layers. The second halves the map, and the last is 1x1."""
     augment: Augmentation = "paper"
     """paper is four draws of small changes and a crop; poses only shifts and stretches."""
@@ -113,14 +113,14 @@ def with_margin(cosines: Tensor, margin: float) -> Tensor:
 
 
 def arcface(own: Tensor, others: Tensor, barred: Tensor, config: RecognizerConfig) -> Tensor:
-    """The loss of (B,) cosines to own centres and (B, K) to all, of which `barred` are no rivals."""
+    """Of (B,) cosines to own centres and (B, K) to all, of which the `barred` are no rivals."""
     rivals = (others * config.impostor_weight).masked_fill(barred, -math.inf)
     logits = config.scale * torch.cat([with_margin(own, config.margin)[:, None], rivals], 1)
     return -logits.log_softmax(1)[:, 0].mean()
 
 
 _SMALL = RecognizerConfig(
-    steps=1000,
+    steps=2500,
     batch=64,
     size=128,
     backbone="grid",
