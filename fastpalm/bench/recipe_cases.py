@@ -15,6 +15,7 @@ from torch import Tensor
 
 from fastpalm.bench.case import Call, Case, Contender, Trial, relative_error
 from fastpalm.bench.results import BASELINE
+from fastpalm.models.precision import Precision
 from fastpalm.ops.backends import reference_ops
 from fastpalm.ops.devices import pick_device
 
@@ -168,7 +169,7 @@ class GenerationCase(NetworkCase):
             runs = [untrained_run(self.plan(x), Path(folder, x)) for x in self.recipes]
             sampling = sampling_of(runs)
             if name != _OURS:
-                precision = "float32" if name == BASELINE else "bfloat16"
+                precision: Precision = "float32" if name == BASELINE else "bfloat16"
                 sampling = replace(sampling, precision=precision, compile=name == _COMPILED)
             stream = open_stream(runs, device=self.device, sampling=sampling)
         starts = itertools.count(0, self.batch)

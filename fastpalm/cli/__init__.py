@@ -12,6 +12,7 @@ import gc
 import importlib
 import os
 import platform
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -34,6 +35,7 @@ COMMANDS = {
     "bench": "Measure throughput on this machine beside the peers",
     "info": "Show versions, devices, and the backend that the ops use on each",
 }
+_NO_MEMORY = re.compile("out of memory|can't allocate memory")
 _EXTRAS = {
     **dict.fromkeys(("diffusers", "safetensors", "tensorboard", "timm", "torchvision"), "train"),
     **dict.fromkeys(("onnx", "onnxscript"), "onnx"),
@@ -82,6 +84,10 @@ def main(words: Sequence[str] | None = None) -> int:
             complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         except (ValueError, FloatingPointError) as error:
             complain(str(error))
+        except (MemoryError, RuntimeError) as error:  # torch has no class for a CPU's
+            if isinstance(error, RuntimeError) and not _NO_MEMORY.search(str(error)):
+                raise
+            complain("out of memory: try a smaller --batch or --size, or fewer images")
         except ModuleNotFoundError as error:
             if (library := (error.name or "").partition(".")[0]) not in _EXTRAS:
                 raise

@@ -35,7 +35,7 @@ def run(args: Args) -> int:
 
     from fastpalm import bench
     from fastpalm.bench.results import notes, table
-    from fastpalm.cli.devices import pick_device
+    from fastpalm.ops.devices import pick_device
 
     device = pick_device(args.device)
     if device.type not in bench.HEADLINE or device.index:

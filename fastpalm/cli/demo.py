@@ -30,11 +30,11 @@ def _place(folder: Path, picture: bytes) -> Path:
 def run(args: Args) -> int:
     from fastpalm import bench
     from fastpalm.cli.demo_picture import demo_picture
-    from fastpalm.cli.devices import pick_device
     from fastpalm.data.files import write_whole
     from fastpalm.data.images import encode
     from fastpalm.ops import cpu
     from fastpalm.ops.backends import auto_backend
+    from fastpalm.ops.devices import pick_device
 
     device = pick_device(args.device)
     args.out.mkdir(parents=True, exist_ok=True)

@@ -8,8 +8,9 @@ import tyro
 
 from fastpalm.cli.matchers import matcher_of
 from fastpalm.cli.outputs import check_free
-from fastpalm.cli.palm_sets import SetOptions, read_set
+from fastpalm.cli.palm_sets import read_set
 from fastpalm.cli.terminal import a_few, counted, progress_bar, say
+from fastpalm.set_options import SetOptions
 
 if TYPE_CHECKING:
     from fastpalm.data import PalmSet

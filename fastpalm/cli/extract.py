@@ -36,9 +36,9 @@ class Args:
 
 
 def run(args: Args) -> int:
-    from fastpalm.cli.devices import pick_device
     from fastpalm.data import extract_creases
     from fastpalm.ops.backends import auto_backend
+    from fastpalm.ops.devices import pick_device
 
     device, start = pick_device(args.device), time.perf_counter()
     with progress_bar() as progress:

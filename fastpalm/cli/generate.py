@@ -4,13 +4,13 @@ import argparse
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, make_dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import tyro
 
-from fastpalm.cli.parsing import parse
+from fastpalm.cli.parsing import parse, parse_with
 from fastpalm.cli.terminal import counted, progress_bar, say
 
 _PROGRAM = "fastpalm generate"
@@ -48,12 +48,7 @@ def main(words: Sequence[str]) -> int:
     from fastpalm.generate import generate_set, sampling_of
     from fastpalm.train.processes import joined
 
-    defaults = sampling_of(runs)
-    flat: Any = tyro.conf.OmitArgPrefixes
-    options = [("sampling", flat[type(defaults)], defaults)]
-    kind = make_dataclass("Args", options, bases=(Args,), frozen=True)
-    kind.__doc__ = Args.__doc__
-    args: Any = parse(kind, words, _PROGRAM)
+    args = parse_with(Args, words, _PROGRAM, sampling=sampling_of(runs))
 
     start = time.perf_counter()
     with joined(args.device) as team, progress_bar() if team.leads else nullcontext() as progress:

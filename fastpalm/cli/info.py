@@ -7,7 +7,7 @@ from importlib import metadata
 from fastpalm import __version__
 from fastpalm.cli.terminal import counted, say
 
-_OPTIONAL = ("triton", "cupy-cuda12x", "cupy-cuda13x")
+_OPTIONAL = ("triton", "cupy-cuda12x", "cupy-cuda13x", "diffusers", "timm")
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ def run(args: Args) -> int:
     import torch
 
     from fastpalm import ops
-    from fastpalm.cli.devices import devices
     from fastpalm.ops import cpu
     from fastpalm.ops.backends import auto_backend, faster_backends, obstacle
+    from fastpalm.ops.devices import devices
 
     versions = {"fastpalm": __version__, "Python": platform.python_version()}
     versions |= {"torch": torch.__version__, "NumPy": numpy.__version__, "OpenCV": cv2.__version__}
@@ -53,5 +53,6 @@ def run(args: Args) -> int:
         say("")
         say(f"cuda: not available, and so neither are the triton and cuda backends: {cause}")
     say("")
+    say("The ops' GPU kernels have run on an H100. Training and generating have not run on a GPU.")
     say("float64, and devices not listed here, use the reference backend.")
     return 0

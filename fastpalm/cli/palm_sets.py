@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fastpalm.cli.terminal import a_few, complain, counted, progress_bar, say
-from fastpalm.set_options import SetOptions as SetOptions
+from fastpalm.set_options import SetOptions
 
 if TYPE_CHECKING:
     from fastpalm.data import PalmSet

@@ -5,7 +5,8 @@ import io
 import re
 import traceback
 from collections.abc import Sequence
-from typing import TypeVar
+from dataclasses import make_dataclass
+from typing import Any, TypeVar
 
 Args = TypeVar("Args")
 
@@ -14,15 +15,13 @@ class UsageError(ValueError):
     """The words are not a command line."""
 
 
-def parse(
-    kind: type[Args], words: Sequence[str], program: str, default: Args | None = None
-) -> Args:
+def parse(kind: type[Args], words: Sequence[str], program: str) -> Args:
     """Return the dataclass that the words describe. `--help` prints and exits."""
     import tyro
 
     try:
         with contextlib.redirect_stderr(io.StringIO()) as box:
-            return tyro.cli(kind, args=words, prog=program, default=default)
+            return tyro.cli(kind, args=words, prog=program)
     except SystemExit as stop:
         if not stop.code:
             raise
@@ -35,3 +34,14 @@ def parse(
     # tyro draws a box: a title, the mistake, and then a rule before each piece of advice.
     mistake = re.split(r"\n[│ ]*[─-]{9}", box.getvalue().partition("\n")[2].lstrip("-"))[0]
     raise UsageError(f"{' '.join(mistake.replace('│', ' ').split())} (see {program} --help)")
+
+
+def parse_with(base: type[Any], words: Sequence[str], program: str, **groups: Any) -> Any:
+    """Parse `base`'s options, and those of more dataclasses, whose values are their defaults."""
+    import tyro
+
+    flat: Any = tyro.conf.OmitArgPrefixes
+    options = [(name, flat[type(group)], group) for name, group in groups.items()]
+    kind = make_dataclass("Args", options, bases=(base,), frozen=True, kw_only=True)
+    kind.__doc__ = base.__doc__
+    return parse(kind, words, program)

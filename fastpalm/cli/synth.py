@@ -40,10 +40,10 @@ def run(args: Args) -> int:
     if args.family and not creases:
         raise ValueError("--family is for creases only")
 
-    from fastpalm.cli.devices import pick_device
     from fastpalm.data import write_image_set
     from fastpalm.data.images import LARGEST_SIZE
     from fastpalm.ops.checks import checked_count
+    from fastpalm.ops.devices import pick_device
     from fastpalm.synth import crease_patterns, vein_patterns
 
     size = checked_count("size", args.size, LARGEST_SIZE)

@@ -3,13 +3,13 @@
 import argparse
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, make_dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import tyro
 
-from fastpalm.cli.parsing import UsageError, parse
+from fastpalm.cli.parsing import UsageError, parse_with
 
 RECIPES = {
     "recognizer": "ArcFace, with LFEB in front",
@@ -73,10 +73,7 @@ def main(words: Sequence[str]) -> int:
 
     preset = Plan.of(recipe, first.data, first.preset, first.init).config
     groups = {"settings": preset, "reading": Reading(), "speed": Speed(), "saving": Saving()}
-    options = [(name, tyro.conf.OmitArgPrefixes[type(x)], x) for name, x in groups.items()]
-    kind = make_dataclass("Args", options, bases=(Args,), frozen=True, kw_only=True)
-    kind.__doc__ = Args.__doc__
-    args: Any = parse(kind, words, f"fastpalm train {recipe}")
+    args = parse_with(Args, words, f"fastpalm train {recipe}", **groups)
     settings = {field.name: getattr(args.settings, field.name) for field in fields(preset)}
     for name in ("steps", "epochs"):
         if getattr(first, name) is None:

@@ -1,6 +1,7 @@
 """Decodes a labelled set once, into one tensor."""
 
 import hashlib
+import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,6 +41,17 @@ def _numbered(texts: Sequence[str | None]) -> tuple[list[str], Tensor]:
     return names, torch.tensor([numbers[text] for text in texts])
 
 
+def _check_room(count: int, size: int) -> None:
+    """Refuse now what the system would kill after minutes of decoding."""
+    if hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if (needed := count * size**2) > memory:
+            raise ValueError(
+                f"{count:,} images of {size}x{size} take {needed / 2**30:,.0f} GiB, more than this "
+                f"machine's {memory / 2**30:,.0f}: choose fewer with --palms, or a smaller size"
+            )
+
+
 def load_palms(
     files: PalmFiles, size: int = 128, *, colour: bool = False, progress: Progress | None = None
 ) -> PalmSet:
@@ -48,6 +60,7 @@ def load_palms(
     Images have one channel; with `colour`, three if any of them is not grey.
     """
     size, total = checked_count("size", size, LARGEST_SIZE), len(files.samples)
+    _check_room(total, size)
     images = torch.empty(total, 1, size, size, dtype=torch.uint8)
     samples: list[Sample] = []
     digests: list[str] = []

@@ -53,7 +53,7 @@ class _Experiment:
         design, real = self.design, self.source in data
         ids = design.ids if any(map(is_stream, data)) else None
         reading = Reading(**vars(self.split.training) if real else {}, ids=ids)
-        model = init and load_model(init)
+        model = load_model(init) if init else None
         config = recipe_named(recipe).defaults(
             design.preset, init=model, streamed=list(data) != [self.source]
         )

@@ -34,7 +34,7 @@ def open_set_split(source: AnyPath, options: SetOptions, test_palms: str | None)
     """Train on `options.palms` and test on `test_palms`: by default each half of the set."""
 
     def found(palms: str | None) -> PalmFiles:
-        return find_palms(source, **vars(options) | {"palms": palms})
+        return find_palms(source, **vars(replace(options, palms=palms)))
 
     if options.palms is None:
         if test_palms is not None:

@@ -31,7 +31,7 @@ class Team:
         if self.size > 1 and tensors:
             flat = torch.cat([tensor.reshape(-1) for tensor in tensors]).div_(self.size)
             dist.all_reduce(flat)
-            parts = zip(flat.split([tensor.numel() for tensor in tensors]), tensors, strict=True)
+            parts = zip(torch.split(flat, [x.numel() for x in tensors]), tensors, strict=True)
             torch._foreach_copy_(list(tensors), [part.view(x.shape) for part, x in parts])
 
     def gather(self, tensor: Tensor) -> list[Tensor]:

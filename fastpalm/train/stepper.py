@@ -92,7 +92,8 @@ class Stepper:
         """Return a context for rare calls, which are not worth compiling again."""
         if not self._compiled:
             return contextlib.nullcontext()
-        return torch.compiler.set_stance("force_eager")
+        stance: contextlib.AbstractContextManager[Any] = torch.compiler.set_stance("force_eager")
+        return stance
 
     def _update(self, optimizer: str, loss: Tensor, *, keep_graph: bool = False) -> None:
         chosen = self.optimizers[optimizer]
