@@ -1,6 +1,6 @@
 """Scores how well a VPEM run and `pcem` recover vein patterns that no training has seen.
 
-python benchmarks/vpem_recovery.py RUN [--count 200]
+python benchmarks/vpem_recovery.py RUN [--count 200] [--ink 2.5]
 
 The overlap is Dice's, with each method marking as many pixels as the true pattern has, so neither
 its threshold nor its grey scale counts. The correlation is with the true ink, and `pcem` gives the
@@ -19,6 +19,7 @@ from fastpalm.ops import crease_energy, pcem
 from fastpalm.ops.options import PRESETS
 from fastpalm.runs import load_model
 from fastpalm.synth import vein_palms, vein_patterns
+from fastpalm.train.recipes.vpem import VpemConfig, darkened
 
 SIZE = 128
 FAINTEST_INK = 0.1
@@ -51,13 +52,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--ink", type=float, default=VpemConfig.ink, help="as the run had it")
     args = parser.parse_args()
     vpem, renderer = load_model(args.run, recipe="vpem"), load_model(args.run / "renderer")
     ids = -1 - torch.arange(args.count)  # training counts up from 0
     patterns = vein_patterns(ids, 0 * ids, size=SIZE)
     torch.manual_seed(0)
     sets = {
-        "the run's renderer": torch.cat([renderer(part) for part in patterns.split(8)]),
+        "the run's renderer": torch.cat(
+            [renderer(part) for part in darkened(patterns, args.ink).split(8)]
+        ),
         "vein_palms": vein_palms(ids, 0 * ids, size=SIZE),
     }
     print("| Images by | Method | Overlap | Correlation |\n|---|---|---|---|")

@@ -22,10 +22,16 @@ class VpemSpec:
     norm: bool
     folded: bool
     emphasis: float
+    tanh: bool
+
+
+class _FromWhite(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.float() + 1
 
 
 class Vpem(Model[VpemSpec]):
-    """Both generators map (N, 1, size, size) in [-1, 1] to the same."""
+    """Both generators map (N, 1, size, size) to the same, with black -1 and white 1."""
 
     spec_type = VpemSpec
 
@@ -38,7 +44,9 @@ class Vpem(Model[VpemSpec]):
             return [*encoder, *parts.blocks(spec.blocks), *parts.ups_and_head()]
 
         sharpen, soften = (Emphasis(spec.size, spec.emphasis, inverse=way) for way in (False, True))
-        self.to_pattern = nn.Sequential(sharpen, *resnet(), nn.Tanh())
+        self.to_pattern = nn.Sequential(
+            sharpen, *resnet(), nn.Tanh() if spec.tanh else _FromWhite()
+        )
         self.to_image = nn.Sequential(*resnet(), soften, nn.Tanh())
 
     @torch.no_grad()
@@ -48,4 +56,4 @@ class Vpem(Model[VpemSpec]):
         if not len(images):  # which PixelUnshuffle gets wrong
             return images[:, :1].float()
         found = self.to_pattern(at_size(luma(images.float()), self.spec.size) * 2 - 1).float()
-        return at_size(found / 2 + 0.5, (images.shape[2], images.shape[3]))
+        return at_size(found.clamp(-1, 1) / 2 + 0.5, (images.shape[2], images.shape[3]))

@@ -49,7 +49,8 @@ def test_batches_order_and_global_randomness_play_no_part(options):
 def test_bfloat16_changes_the_skin_by_round_off_and_the_creases_not_at_all():
     exact, fast = stream(), stream(precision="bfloat16")
     assert torch.equal(fast.patterns(IDS, SAMPLES), exact.patterns(IDS, SAMPLES))
-    torch.testing.assert_close(fast(IDS, SAMPLES), exact(IDS, SAMPLES), atol=0.01, rtol=0)
+    images = exact(IDS, SAMPLES)
+    assert (fast(IDS, SAMPLES) - images).std() < 2 * torch.finfo(torch.bfloat16).eps * images.std()
 
 
 def test_samples_share_their_creases_and_not_their_skin():

@@ -67,7 +67,8 @@ def test_dropout_stays_on_from_the_fifth_level_and_the_noise_planes_start_silent
 @pytest.mark.parametrize("shape", [(2, 1, 32, 32), (1, 3, 50, 20), (2, 1, 7, 9), (0, 1, 32, 32)])
 @pytest.mark.parametrize("light", [False, True])
 def test_vpem_answers_at_the_size_of_its_input(shape, light):
-    spec = VpemSpec(size=32, widths=(4, 8), blocks=1, norm=not light, folded=light, emphasis=8.0)
+    switches = {"norm": not light, "tanh": not light, "folded": light}
+    spec = VpemSpec(size=32, widths=(4, 8), blocks=1, emphasis=8.0, **switches)
     found = Vpem(spec).patterns(torch.rand(shape))
     assert found.shape == (shape[0], 1, *shape[2:])
     assert ((found >= 0) & (found <= 1)).all()

@@ -135,7 +135,7 @@ def test_stage_2_descends_equation_8_before_its_discriminator():
 
 
 def test_vpem_descends_the_paired_cyclegans_loss():
-    recipe, batch = built(VpemRecipe, margin=0, mirror=False)
+    recipe, batch = built(VpemRecipe, margin=0, mirror=False, ink=1.0)
     _, updates = asked(recipe, batch)
     pattern = batch["patterns"] * 2 - 1
     image, draw, read = pattern / 2, recipe.model.to_image, recipe.model.to_pattern
@@ -186,6 +186,7 @@ def test_the_latent_loss_trains_the_generator_alone():
         (PceTextureRecipe, {"augment": 0.0, "adaptive": False}),
         (PceTextureRecipe, {"bilinear": True}),
         (VpemRecipe, {"paired_weight": 0.0}),
+        (VpemRecipe, {"ink": 1.0}),
         (VpemRecipe, {"cycle_weight": 0.0, "pool": 0}),
     ],
 )

@@ -57,6 +57,10 @@ class VpemConfig(ResNetConfig):
     """How many steps the renderer takes. By default its preset's, or fewer in a short run."""
     emphasis: float = 0.0
     """How much the networks magnify an image's finest detail. 0 is the paper's."""
+    tanh: bool = True
+    """Whether patterns leave through a tanh, where without norms they get stuck at white."""
+    ink: float = 2.5
+    """How many times darker the renderer sees a pattern. It knows only black lines, not grey."""
     cycle_weight: float = 5.0
     """The weight of the L1 loss of a round trip."""
     paired_weight: float = 5.0
@@ -72,12 +76,17 @@ class VpemConfig(ResNetConfig):
         if self.renderer_steps is not None:
             checked_count("renderer_steps", self.renderer_steps, MOST_STEPS)
         check_range("emphasis", self.emphasis, 0, 1000)
+        check_range("ink", self.ink, 0.1, 100)
         check_range("pool", self.pool, 0, 1000)
 
     @property
     def read_size(self) -> int:
         """Only the renderer sees the data, and it reads them for itself."""
         return 8
+
+
+def darkened(patterns: Tensor, ink: float) -> Tensor:
+    return (1 - ink * (1 - patterns)).clamp(min=0)
 
 
 class FakePool(nn.Module):
@@ -115,14 +124,15 @@ class VpemRecipe(TranslationRecipe[VpemConfig]):
             size=128,
             margin=0,
             ema=0.995,
-            rate=1e-3,
+            rate=2e-3,
             norm=False,
-            widths=(16, 32),
+            widths=(16,),
             blocks=3,
             folded=True,
             discriminator_widths=(16, 32, 32),
             renderer="small",
             emphasis=32.0,
+            tanh=False,
             paired_weight=50.0,
             identity_weight=0.0,
         ),
@@ -176,7 +186,7 @@ class VpemRecipe(TranslationRecipe[VpemConfig]):
     @torch.no_grad()
     def _pairs(self, patterns: Tensor) -> Tensor:
         """Return (N, 2, size, size) in [0, 1]: the renderer's images, and their patterns."""
-        images = at_size(self._render(patterns), patterns.shape[3])
+        images = at_size(self._render(darkened(patterns, self.config.ink)), patterns.shape[3])
         return random_crops(torch.cat([images, patterns], 1), self.config.size, self.config.mirror)
 
     def step(self, batch: Tensors, update: Update) -> Tensors:

@@ -10,4 +10,4 @@ CHANGES = {
     "renderer_steps": 1,
 }
 
-OTHER = {"norm": True, "folded": False, "emphasis": 0.0}
+OTHER = {"norm": True, "folded": False, "emphasis": 0.0, "tanh": True}
