@@ -25,7 +25,7 @@ _SOLVERS = {
 
 
 def timesteps(count: int, whitened: bool) -> list[int]:
-    """Space steps evenly. Pixels end at step 0, but whitened images may end on a draw of noise."""
+    """Space steps evenly. Pixels need one at 0 to end clean, where whitened images gain nothing."""
     last = STEPS / count - 1 if whitened else 0
     return [round(t) for t in np.linspace(STEPS - 1, last, count)]
 

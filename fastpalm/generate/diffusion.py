@@ -22,17 +22,20 @@ from fastpalm.synth.randomness import Draws, identity_keys
 
 Projection = Literal["lsap", "depth"]
 
-_WHITENED_STEPS, _PIXEL_STEPS = 4, 40
+_PIXEL_STEPS = 40
+_WHITENED_STEPS = {"dpm-solver": 2, "ancestral": 6}  # from benchmarks/few_steps.py
 _DIFF_PALM_SHARE = 500
 _NEAREST, _DEEPEST = 0.5, 0.1  # a vessel's darkness where depth alone decides; LSAP's median is 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
 class DiffusionSampling(Sampling):
-    sampler: Sampler = "ancestral"
-    """ancestral adds noise at each step. dpm-solver (DPM-Solver++) starts with all of it."""
+    sampler: Sampler | None = None
+    """ancestral adds noise at each step, as the papers do. dpm-solver (DPM-Solver++) starts with
+    all of it, and is the default for a whitened run."""
     steps: int | None = None
-    """Calls of the network. The papers take 1000. By default 4 for a whitened run, else 40."""
+    """Calls of the network. The papers take 1000. By default 40, and for a whitened run 2, or 6
+    if ancestral."""
     share: int | None = None
     """An identity's samples share the noise of this many of the 1000 steps, the last ones. More
     makes them more alike. By default 500 for creases and 0 for veins."""
@@ -51,7 +54,8 @@ class DiffusionSampling(Sampling):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("sampler", self.sampler, get_args(Sampler))
+        if self.sampler is not None:
+            check_choice("sampler", self.sampler, get_args(Sampler))
         check_choice("projection", self.projection, get_args(Projection))
         crease_strokes([], [], family=self.family, variance=self.variance)  # which checks both
         if self.patterns is not None:
@@ -81,7 +85,9 @@ class DiffusionStream(Stream[DiffusionSampling]):
         )
         self.model = model
         self.veins = (sampling.patterns or spec.patterns) == "veins"
-        self.steps = sampling.steps or (_WHITENED_STEPS if spec.whiten else _PIXEL_STEPS)
+        self.sampler: Sampler = sampling.sampler or ("dpm-solver" if spec.whiten else "ancestral")
+        default_steps = _WHITENED_STEPS[self.sampler] if spec.whiten else _PIXEL_STEPS
+        self.steps = sampling.steps or default_steps
         default_share = 0 if self.veins else _DIFF_PALM_SHARE
         self.share = default_share if sampling.share is None else sampling.share
         if sampling.style is not None and sampling.style not in range(spec.styles):
@@ -127,7 +133,7 @@ class DiffusionStream(Stream[DiffusionSampling]):
             lambda noisy, t: self._network(noisy, patterns, t, styles),
             own=Noise(self.seed, "diffusion", ids, samples, self.device),
             shared=Noise(self.seed, "diffusion", ids, None, self.device),
-            sampler=self.sampling.sampler,
+            sampler=self.sampler,
             steps=self.steps,
             share=self.share,
         )

@@ -103,6 +103,10 @@ class DiffusionConfig(Config):
             object.__setattr__(self, "vpem", str(self.vpem))
 
     @property
+    def other_runs(self) -> dict[str, str]:
+        return {} if self.vpem is None else {"vpem": self.vpem}
+
+    @property
     def read_size(self) -> int:
         return self.size + self.margin
 
