@@ -6,14 +6,14 @@ import torch
 from torch import Tensor, nn
 
 _CHANNELS = 3  # of the papers' inputs, and of pretrained weights
-_HALVINGS = 4
+_STRIDE = 16  # of both papers' networks
 # Expansion, width, count and stride.
 _MOBILE_STAGES = ((2, 64, 5, 2), (4, 128, 1, 2), (2, 128, 6, 1), (4, 128, 1, 2), (2, 128, 2, 1))
 _IRESNET_STAGES = ((64, 3), (128, 4), (256, 14), (512, 3))  # width and count
 
 
 def _last_side(size: int) -> int:
-    return -(-size // 2**_HALVINGS)
+    return -(-size // _STRIDE)
 
 
 def _normed(
@@ -123,7 +123,7 @@ class TimmNetwork(nn.Module):
             )
         try:
             known = timm.models.get_pretrained_cfg(self.name)
-            sized = {"img_size": self.size} if known and known.fixed_input_size else {}
+            sized: Any = {"img_size": self.size} if known and known.fixed_input_size else {}
             return timm.create_model(self.name, pretrained, num_classes=0, **sized)
         except (RuntimeError, AssertionError) as error:
             raise ValueError(f"timm cannot make {self.name}: {error}") from None

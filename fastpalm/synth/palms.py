@@ -70,8 +70,8 @@ def _palms(ids: Array, seed: int, device: torch.device) -> Tensor:
     control, widths, depths = (np.hstack(x, dtype=np.float32) for x in zip(*lines, strict=True))
     other_hand = kinds % 2 == 1
     control[other_hand, ..., 0] = 1 - control[other_hand, ..., 0]
-    control, widths, depths = (upload(x, device) for x in (control * skin.CANVAS, widths, depths))
-    ink = rasterize_bezier(control, widths, skin.CANVAS, depths)
+    curves = upload(control * skin.CANVAS, device)
+    ink = rasterize_bezier(curves, upload(widths, device), skin.CANVAS, upload(depths, device))
     # Two windows, so that no two identities share their skin.
     first, second = (skin.noise_windows(skin.MOTTLE, identity, skin.CANVAS, device) for _ in "12")
     return first.add_(second).mul_(skin.per_image(identity.uniform(0.8, 1.6), device)).sub_(ink)

@@ -51,7 +51,7 @@ def noise_windows(bands: Bands, draws: Draws, side: int, device: torch.device) -
     """Return (N, 1, side, side), each cut from one field at a place of its own. Takes two draws."""
     top, left = draws.below(_FIELD - side + 1, 2, 1).transpose(1, 0, 2)
     starts = upload(((top + np.arange(side)) * _FIELD + left).ravel(), device)
-    rows = _noise(bands).beside(starts).unfold(0, side, 1)
+    rows: Tensor = _noise(bands).beside(starts).unfold(0, side, 1)
     return rows.index_select(0, starts).view(-1, 1, side, side)
 
 
@@ -65,7 +65,7 @@ def _smooth_fields(bumps: Array, planes: Array, device: torch.device) -> Tensor:
     weights[..., :_KNOTS, :_KNOTS] = bumps
     weights[..., [_FLAT, _SLOPE, _FLAT], [_SLOPE, _FLAT, _FLAT]] = planes
     placed = upload(weights, device)
-    basis = _BASIS.beside(placed)
+    basis: Tensor = _BASIS.beside(placed)
     with torch.autocast(device.type, enabled=False):
         return basis @ placed @ basis.T
 

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fastpalm.models.pce_images import luma
 from fastpalm.synth.arrays import upload
 from fastpalm.synth.randomness import identity_keys, stream_salt
 from fastpalm.train.processes import Team
 from fastpalm.train.sources import Numbers, SetSource, Source
 
-_LUMA = (0.299, 0.587, 0.114)
 _MOST_AN_EPOCH = 2 * 10**8
 
 
@@ -83,8 +83,7 @@ class TrainingData:
 
     def _fitted(self, images: Tensor) -> Tensor:
         if images.shape[1] > self.facts.channels:
-            red, green, blue = images.split(1, 1)
-            return red * _LUMA[0] + green * _LUMA[1] + blue * _LUMA[2]
+            return luma(images)
         return images.expand(-1, self.facts.channels, -1, -1)
 
     def _gathered(self, owners: Numbers, indices: Numbers, laps: Numbers) -> Batch:

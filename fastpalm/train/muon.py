@@ -15,7 +15,8 @@ def orthogonalized(matrix: Tensor) -> Tensor:
     """Return the matrix with its singular values brought near 1, by Newton-Schulz rounds."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalized(matrix.T).T
-    x, (a, b, c) = matrix / (matrix.norm() + 1e-12), _QUINTIC
+    a, b, c = _QUINTIC
+    x: Tensor = matrix / (matrix.norm() + 1e-12)
     for _ in range(_ROUNDS):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)

@@ -86,7 +86,7 @@ class SetSource:
     def mates(self, indices: Numbers, draws: Numbers) -> Numbers:
         (order, ranks, firsts), labels = self._by_palm, self.labels[indices]
         first, end = firsts[labels], firsts[labels + 1]
-        return order[first + _another(ranks[indices] - first, end - first, draws)]
+        return order.take(first + _another(ranks[indices] - first, end - first, draws))
 
 
 @dataclass

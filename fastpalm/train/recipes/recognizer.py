@@ -136,7 +136,13 @@ _SMALL = RecognizerConfig(
     schedule="linear",
     warmup=0.05,
 )
-_SMALL_TUNING = replace(_SMALL, steps=60, rate=2e-3)
+# By (fine-tuning, streamed). A few palms are soon learned by heart, so a set's length is in epochs.
+_SMALL_CHANGES: dict[tuple[bool, bool], dict[str, Any]] = {
+    (False, True): {},
+    (False, False): {"steps": None, "epochs": 40.0},
+    (True, True): {"steps": 250, "rate": 2e-3},
+    (True, False): {"steps": None, "epochs": 10.0, "rate": 2e-3},
+}
 _PRETRAINING_EPOCHS = 25
 
 
@@ -153,11 +159,11 @@ class RecognizerRecipe(Recipe[RecognizerConfig]):
         cls, preset: Preset, *, init: Model[Any] | None, streamed: bool
     ) -> RecognizerConfig:
         config: RecognizerConfig = cls.presets[preset]
-        if init is not None:
-            return replace(_SMALL_TUNING if preset == "small" else config, **asdict(init.spec))
-        if preset == "paper" and streamed:
-            return replace(config, epochs=_PRETRAINING_EPOCHS, warmup=1 / _PRETRAINING_EPOCHS)
-        return config
+        if preset == "small":
+            config = replace(config, **_SMALL_CHANGES[init is not None, streamed])
+        elif streamed and init is None:
+            config = replace(config, epochs=_PRETRAINING_EPOCHS, warmup=1 / _PRETRAINING_EPOCHS)
+        return config if init is None else replace(config, **asdict(init.spec))
 
     def __init__(self, config: RecognizerConfig, facts: DataFacts) -> None:
         super().__init__(config, facts)
@@ -220,6 +226,5 @@ class RecognizerRecipe(Recipe[RecognizerConfig]):
     def sheet(self, model: Model[Any], batch: Tensors) -> Tensor | None:
         """The batch, as it was augmented."""
         images = batch["images"]
-        return images[torch.arange(math.prod(_SHEET_SHAPE)) % len(images)].unflatten(
-            0, _SHEET_SHAPE
-        )
+        shown = images[torch.arange(math.prod(_SHEET_SHAPE)) % len(images)]
+        return shown.reshape(*_SHEET_SHAPE, *images.shape[1:])
