@@ -64,7 +64,7 @@ def calls(count, side, scratch):
             veins.control * side, veins.widths * side, side
         ),
         "rasterize_vessels": lambda: ops.rasterize_vessels(
-            trees.steps, radii, view, side, skin=trees.skin
+            trees.steps, radii, view, trees.skin, side
         ),
         "crease_strokes": lambda: synth.crease_strokes(ids, samples),
         "vein_strokes": lambda: synth.vein_strokes(ids, samples),
