@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fastpalm.models.grid_net import Grid
+
 _CHANNELS = 3  # of the papers' inputs, and of pretrained weights
 _STRIDE = 16  # of both papers' networks
 # Expansion, width, count and stride.
@@ -95,21 +97,33 @@ def iresnet50(size: int, embedding: int) -> nn.Module:
 
 
 class TimmNetwork(nn.Module):
-    """A timm model, by name. Its last map goes whole to a linear layer, as IResNet's does."""
+    """A timm model, by name. Its last map goes whole to a linear layer, as IResNet's does.
 
-    def __init__(self, name: str, size: int, embedding: int) -> None:
+    With `stage` it is cut at that map, which is pooled over a grid instead.
+    """
+
+    def __init__(self, name: str, size: int, embedding: int, stage: int | None) -> None:
         super().__init__()
-        self.name, self.size = name, size
+        self.name, self.size, self.stage = name, size, stage
         self.body = self._body(pretrained=False)
         for statistic in ("mean", "std"):
             values = torch.tensor(self.body.pretrained_cfg.get(statistic, (0.5,) * _CHANNELS))
             self.register_buffer(statistic, values.view(-1, 1, 1))
         try:
             with torch.no_grad():
-                features = self.body.eval().forward_features(torch.zeros(1, _CHANNELS, size, size))
+                features = self.eval()._features(torch.zeros(1, _CHANNELS, size, size))
         except (RuntimeError, AssertionError) as error:
             raise ValueError(f"{name} does not take a size of {size}: {error}") from None
-        self.head = nn.Sequential(*_head(features.numel(), embedding))
+        self.head: nn.Module
+        if stage is None:
+            self.head = nn.Sequential(*_head(features.numel(), embedding))
+        else:
+            _, channels, height, width = features.shape
+            if [channels] != self.body.feature_info.channels() or not 1 < height == width:
+                raise ValueError(f"stage {stage} of {name} is no (C, H, W) map to lay a grid on")
+            self.head = Grid(size, width, channels)
+            embedding = self.head.usual.numel()
+        self.dimensions = embedding
         self.train()
 
     def _body(self, *, pretrained: bool) -> Any:
@@ -123,10 +137,15 @@ class TimmNetwork(nn.Module):
             )
         try:
             known = timm.models.get_pretrained_cfg(self.name)
-            sized: Any = {"img_size": self.size} if known and known.fixed_input_size else {}
-            return timm.create_model(self.name, pretrained, num_classes=0, **sized)
-        except (RuntimeError, AssertionError) as error:
+            options: Any = {"img_size": self.size} if known and known.fixed_input_size else {}
+            if self.stage is not None:
+                options |= {"features_only": True, "out_indices": (self.stage,)}
+            return timm.create_model(self.name, pretrained, num_classes=0, **options)
+        except (RuntimeError, AssertionError, IndexError) as error:
             raise ValueError(f"timm cannot make {self.name}: {error}") from None
+
+    def _features(self, colour: Tensor) -> Any:
+        return self.body.forward_features(colour) if self.stage is None else self.body(colour)[0]
 
     def load_pretrained(self) -> None:
         """Take timm's weights, which it downloads once."""
@@ -135,5 +154,5 @@ class TimmNetwork(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         colour = (x / 2 + 0.5 - self.get_buffer("mean")) / self.get_buffer("std")
         colour = colour.contiguous(memory_format=torch.channels_last)
-        embeddings: Tensor = self.head(self.body.forward_features(colour))
+        embeddings: Tensor = self.head(self._features(colour))
         return embeddings

@@ -43,31 +43,40 @@ class LocalContrast(nn.Module):
             return detail * (self.back @ variance.rsqrt() @ self.back.T)
 
 
-class GridNet(nn.Module):
-    """(N, 1, size, size) -> (N, cells x widths[-1]), each cell of unit length."""
+class Grid(nn.Module):
+    """Pools a map of features into cells. The embedding is all of them, each of unit length."""
 
     pooling: Tensor
     usual: Tensor
 
-    def __init__(self, size: int, widths: tuple[int, ...]) -> None:
+    def __init__(self, size: int, side: int, channels: int) -> None:
         super().__init__()
-        layers: list[nn.Module] = []
-        for at, (before, after) in enumerate(zip((PATCH**2, *widths), widths, strict=False)):
-            kernel, stride = 3 if at < len(widths) - 1 else 1, 2 if at == 1 else 1
-            layers += [nn.Conv2d(before, after, kernel, stride, kernel // 2), nn.ReLU(inplace=True)]
-        self.layers = nn.Sequential(*layers)
         # Smooth and overlapping, so that a shift of the palm changes the embedding little.
-        along = _gaussian(size // (2 * PATCH), size // CELL, 0.5)
+        along = _gaussian(side, size // CELL, 0.5)
         self.register_buffer("pooling", torch.kron(along, along), persistent=False)
-        self.register_buffer("usual", torch.zeros(len(self.pooling), widths[-1]))
+        self.register_buffer("usual", torch.zeros(len(self.pooling), channels))
 
-    def forward(self, x: Tensor) -> Tensor:
-        patches = F.pixel_unshuffle(x, PATCH).contiguous(memory_format=torch.channels_last)
-        cells = self.pooling @ self.layers(patches).permute(0, 2, 3, 1).flatten(1, 2)
+    def forward(self, features: Tensor) -> Tensor:
+        cells = (self.pooling @ features.permute(0, 2, 3, 1).flatten(1, 2)).float()
         # What a whole image shares is its camera's, and what all images share is no one's.
-        cells = cells.float()
         cells, usual = cells - cells.mean(1, keepdim=True), self.usual
         if self.training:
             usual = cells.mean(0)
             self.usual.lerp_(usual.detach(), _MOMENTUM)
         return F.normalize(cells - usual, dim=2).flatten(1)
+
+
+class GridNet(Grid):
+    """(N, 1, size, size) -> (N, cells x widths[-1])."""
+
+    def __init__(self, size: int, widths: tuple[int, ...]) -> None:
+        super().__init__(size, size // (2 * PATCH), widths[-1])
+        layers: list[nn.Module] = []
+        for at, (before, after) in enumerate(zip((PATCH**2, *widths), widths, strict=False)):
+            kernel, stride = 3 if at < len(widths) - 1 else 1, 2 if at == 1 else 1
+            layers += [nn.Conv2d(before, after, kernel, stride, kernel // 2), nn.ReLU(inplace=True)]
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, x: Tensor) -> Tensor:
+        patches = F.pixel_unshuffle(x, PATCH).contiguous(memory_format=torch.channels_last)
+        return super().forward(self.layers(patches))

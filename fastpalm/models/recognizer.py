@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fastpalm.models.backbones import TimmNetwork, iresnet50, mobile_face_net
-from fastpalm.models.grid_net import CELL, GridNet, LocalContrast
+from fastpalm.models.grid_net import GridNet, LocalContrast
 from fastpalm.models.model import Model
 from fastpalm.nn import LFEB
 from fastpalm.ops.checks import FLOATS, check_image
@@ -25,6 +25,7 @@ class RecognizerSpec:
     local_contrast: bool = False
     embedding: int = 512  # of all backbones but the grid
     widths: tuple[int, ...] = ()  # of the grid
+    stage: int | None = None  # where a timm model is cut
 
 
 class Recognizer(Model[RecognizerSpec]):
@@ -40,11 +41,12 @@ class Recognizer(Model[RecognizerSpec]):
         self.backbone: nn.Module
         if spec.backbone == "grid":
             self.backbone = GridNet(spec.size, spec.widths)
-            self.dimensions = (spec.size // CELL) ** 2 * spec.widths[-1]
+            self.dimensions = self.backbone.usual.numel()
         elif spec.backbone in _PAPERS:
             self.backbone = _PAPERS[spec.backbone](spec.size, spec.embedding)
         else:
-            self.backbone = TimmNetwork(spec.backbone, spec.size, spec.embedding)
+            self.backbone = TimmNetwork(spec.backbone, spec.size, spec.embedding, spec.stage)
+            self.dimensions = self.backbone.dimensions
 
     def forward(self, images: Tensor) -> Tensor:
         """(N, 1, H, W) grey, uint8 or float in [0, 1] -> (N, dimensions) float32 of unit length."""

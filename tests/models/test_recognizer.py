@@ -37,6 +37,7 @@ def test_published_sizes(backbone, size, millions, digits):
         RecognizerSpec("iresnet50", 17, embedding=7),
         RecognizerSpec("test_resnet", 40, embedding=7),
         RecognizerSpec("test_vit", 32, embedding=7),
+        RecognizerSpec("test_resnet", 48, stage=2),
     ],
     ids=lambda spec: spec.backbone,
 )
@@ -102,5 +103,7 @@ def test_bad_input_is_refused():
             Recognizer(RecognizerSpec(name, 64))
     with pytest.raises(ValueError, match=r"timm cannot make resnet18\.unheard"):
         Recognizer(RecognizerSpec("resnet18.unheard", 64))
+    with pytest.raises(ValueError, match="timm cannot make test_resnet"):
+        Recognizer(RecognizerSpec("test_resnet", 64, stage=9))
     with pytest.raises(ValueError, match="test_vit does not take a size of 8"):
         Recognizer(RecognizerSpec("test_vit", 8))

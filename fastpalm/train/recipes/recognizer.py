@@ -27,6 +27,7 @@ Schedule = Literal["cosine", "steps", "linear"]
 _FIRST_RATE, _LAST_RATE = 1e-3, 1e-4  # PCE-Palm's 1e-5 and 1e-6, as shares of its 1e-2
 _DROPS = (20 / 30, 25 / 30)  # LSAP-PV's, to a tenth each
 _LARGEST_EMBEDDING = 2**14
+_LAST_STAGE = 99
 _LARGEST_GRID = 256  # pixels a side. Its pooling grows with the square of the area
 _MOST_CENTRE_VALUES = 2**30
 _SHEET_SHAPE = (4, 8)
@@ -38,6 +39,8 @@ class RecognizerConfig(Config):
     """grid, mobilefacenet, iresnet50, or a timm model such as resnet18.a1_in1k."""
     pretrained: bool = False
     """Start a timm model from its published weights, which are downloaded once."""
+    stage: int | None = None
+    """Cut a timm model at this map, from 0, and pool that over a grid. It suits few palms."""
     lfeb: bool = True
     """Whether LFEB enhances the lines before the backbone."""
     local_contrast: bool = False
@@ -75,11 +78,16 @@ class RecognizerConfig(Config):
             check_range(name, getattr(self, name), least, most)
         checked_count("embedding", self.embedding, _LARGEST_EMBEDDING)
         check_widths("widths", self.widths, fewest=3)
-        if self.pretrained and self.backbone in OUR_BACKBONES:
-            raise ValueError(f"only timm's models are pretrained, not {self.backbone}")
-        if self.backbone == "grid" and self.size not in range(2 * CELL, _LARGEST_GRID + 1, CELL):
+        if (self.pretrained or self.stage is not None) and self.backbone in OUR_BACKBONES:
+            raise ValueError(
+                f"only timm's models take --pretrained or --stage, not {self.backbone}"
+            )
+        if self.stage is not None:
+            check_range("stage", self.stage, 0, _LAST_STAGE)
+        gridded = self.backbone == "grid" or self.stage is not None
+        if gridded and self.size not in range(2 * CELL, _LARGEST_GRID + 1, CELL):
             wanted = f"a multiple of {CELL} from {2 * CELL} to {_LARGEST_GRID}"
-            raise ValueError(f"size must be {wanted} for the grid backbone, got {self.size}")
+            raise ValueError(f"size must be {wanted} for a grid, got {self.size}")
         if self.batch < (fewest := 4 if self.centres == "paired" else 2):
             raise ValueError(f"batch must be at least {fewest}, got {self.batch}")
 
