@@ -48,8 +48,8 @@ def cosines(count: int) -> Tensor:
 class Emphasis(nn.Module):
     """Scales each cosine wave of an image by sqrt(1 + (gain * f)²), with f = 1 at Nyquist's rate.
 
-    A palm's fine lines are some 30 times fainter than its shading. Networks that see and draw
-    them at one strength learn them far sooner. A gain of 0 changes nothing.
+    A palm's fine lines are far fainter than its shading. This lets networks see and draw both
+    at about one strength. A gain of 0 changes nothing.
     """
 
     waves: Tensor

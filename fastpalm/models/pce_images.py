@@ -15,6 +15,8 @@ PCEM_SIZE = 256  # the side that PCEM's filters are made for
 def luma(images: Tensor) -> Tensor:
     if images.shape[1] == 1:
         return images
+    if images.shape[1] != 3:
+        raise ValueError(f"images must have 1 or 3 channels, got {images.shape[1]}")
     red, green, blue = images.chunk(3, 1)
     return 0.299 * red + 0.587 * green + 0.114 * blue
 

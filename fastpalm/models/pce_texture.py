@@ -137,7 +137,7 @@ class ModulatedUNet(nn.Module):
         if noise is None:
             noise = torch.randn(len(z), self.noise_count, device=z.device)
         parts = zip(noise.split_with_sizes(self._counts, 1), self._shapes, strict=True)
-        planes = iter([part.unflatten(1, shape) for part, shape in parts])
+        planes = iter([part.view(len(z), *shape) for part, shape in parts])
         style = self.style(F.normalize(z) * math.sqrt(z.shape[1]))
         x = torch.cat([patterns, _GRAIN * next(planes)], 1) if self.grain else patterns
         x = self.inner(self.down(channels_last(x)), style, planes)

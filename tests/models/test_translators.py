@@ -45,6 +45,11 @@ def test_a_pce_image_is_dark_on_a_dark_line():
     assert image.mean() == pytest.approx(0.8, abs=0.001)
 
 
+def test_images_that_are_neither_grey_nor_rgb_are_refused():
+    with pytest.raises(ValueError, match="1 or 3 channels, got 4"):
+        crease_masks(torch.rand(1, 4, 8, 8))
+
+
 def test_the_renderer_treats_each_image_alone_in_either_mode():
     model, patterns, z = renderer(), torch.rand(3, 1, 128, 128), torch.randn(3, 8)
     noise = torch.randn(3, model.generator.noise_count)
