@@ -37,7 +37,7 @@ def untrained_run(plan: "Plan", folder: Path) -> Path:
 
     folder.mkdir()
     stepper = ready_stepper(plan, torch.device("cpu"), Speed(), folder)
-    save_model(folder, stepper.model, plan.recipe, plan.preset)
+    save_model(folder, stepper.model, plan.recipe, plan.preset, 0)
     return folder
 
 
@@ -93,7 +93,7 @@ class NetworkCase(Case):
         @functools.cache
         def prepare(name: str) -> Call:
             ops = contextlib.nullcontext if name == _OURS else reference_ops
-            with ops():
+            with ops(), tuned_for(device):
                 work = self.started(name)
             first: list[Tensor] = []
 

@@ -1,9 +1,11 @@
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Literal
 
 import tyro
 
+from fastpalm.cli.parsing import parse_with
 from fastpalm.set_options import SetOptions
 
 
@@ -31,6 +33,8 @@ class Args:
     """How many identities each of them has. By default the preset decides."""
     steps: int | None = None
     """Give every run this many steps, for a rehearsal."""
+    batch: int | None = None
+    """The most images a step of any run, where a preset's do not fit in memory."""
     seed: int = 0
     """Decides the first weights and all that is drawn."""
     device: str = "auto"
@@ -38,20 +42,24 @@ class Args:
     set: tyro.conf.OmitArgPrefixes[SetOptions] = field(default_factory=SetOptions)
 
 
-def run(args: Args) -> int:
+def main(words: Sequence[str]) -> int:
     from fastpalm.cli.watching import watched
     from fastpalm.experiments import Design, run_experiment
     from fastpalm.experiments.report import table
     from fastpalm.experiments.running import REPORT
+    from fastpalm.train import Speed
 
+    args = parse_with(Args, words, "fastpalm experiment", speed=Speed())
+    design = Design(**{x.name: getattr(args, x.name) for x in fields(Design)})
     with watched() as watcher:
         scores = run_experiment(
-            Design(args.paper, args.preset, args.teachers, args.ids, args.steps, args.seed),
+            design,
             args.source,
             args.out,
             options=args.set,
             test_palms=args.test_palms,
             device=args.device,
+            speed=args.speed,
             observer=watcher,
         )
         if scores:

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import tyro
 
-from fastpalm.cli.parsing import parse, parse_with
+from fastpalm.cli.parsing import parse, parse_with, split_at_equals
 from fastpalm.cli.terminal import counted, progress_bar, say
 
 _PROGRAM = "fastpalm generate"
@@ -42,7 +42,7 @@ class Args:
 def main(words: Sequence[str]) -> int:
     first = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     first.add_argument("--runs", nargs="*", action="extend", default=[])
-    if not (runs := first.parse_known_args(words)[0].runs):
+    if not (runs := first.parse_known_args(split_at_equals("--runs", words))[0].runs):
         parse(Args, words, _PROGRAM)  # which gives the help, or names what is missing
 
     from fastpalm.generate import generate_set, sampling_of

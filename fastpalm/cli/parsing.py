@@ -32,8 +32,13 @@ def parse(kind: type[Args], words: Sequence[str], program: str) -> Args:
             ):
                 raise cause from None  # a dataclass refused its values, in words of its own
     # tyro draws a box: a title, the mistake, and then a rule before each piece of advice.
-    mistake = re.split(r"\n[│ ]*[─-]{9}", box.getvalue().partition("\n")[2].lstrip("-"))[0]
+    mistake = re.split(r"\n[│ ]*[─-]{9}", box.getvalue().partition("\n")[2].lstrip("- \n"))[0]
     raise UsageError(f"{' '.join(mistake.replace('│', ' ').split())} (see {program} --help)")
+
+
+def split_at_equals(option: str, words: Sequence[str]) -> list[str]:
+    """Write `--option=a b` as `--option a b`, or argparse would take `a` alone."""
+    return [x for word in words for x in word.split("=", int(word.startswith(f"{option}=")))]
 
 
 def parse_with(base: type[Any], words: Sequence[str], program: str, **groups: Any) -> Any:

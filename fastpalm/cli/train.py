@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import tyro
 
-from fastpalm.cli.parsing import UsageError, parse_with
+from fastpalm.cli.parsing import UsageError, parse_with, split_at_equals
 
 RECIPES = {
     "recognizer": "ArcFace, with LFEB in front",
@@ -53,7 +53,7 @@ def _first_look(words: Sequence[str]) -> argparse.Namespace:
     for option in ("--preset", "--init", "--steps", "--epochs"):
         parser.add_argument(option)
     try:
-        return parser.parse_known_args(words)[0]
+        return parser.parse_known_args(split_at_equals("--data", words))[0]
     except argparse.ArgumentError as error:
         raise UsageError(str(error)) from None
 

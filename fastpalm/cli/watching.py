@@ -16,7 +16,7 @@ class Watcher(Observer):
         self._told: set[int] = set()
 
     def loaded(self, palms: PalmSet) -> None:
-        if self.bar and (mark := hash(tuple(palms.samples))) not in self._told:
+        if self.bar and (mark := hash((palms.files.root, *palms.samples))) not in self._told:
             self._told.add(mark)  # several runs may read one set
             self.failed |= bool(palms.failed)
             summarize(palms)

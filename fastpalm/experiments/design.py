@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from fastpalm.ops.checks import check_choice, checked_count
-from fastpalm.train.recipe import MOST_STEPS, Preset
+from fastpalm.train.recipe import LARGEST_BATCH, MOST_STEPS, Preset
 from fastpalm.train.sources import MOST_IDS
 
 Paper = Literal["pce-palm", "lsap-pv"]
@@ -36,13 +36,14 @@ class Design:
     ids: int | None = None  # of each synthetic source
     steps: int | None = None  # of every run, for a rehearsal
     seed: int = 0
+    batch: int | None = None  # the most of any run
 
     def __post_init__(self) -> None:
         check_choice("paper", self.paper, get_args(Paper))
         check_choice("preset", self.preset, get_args(Preset))
         for teacher in self.teachers:
             check_choice(f"a teacher for {self.paper}", teacher, _TEACHERS[self.paper])
-        for name, most in (("ids", MOST_IDS), ("steps", MOST_STEPS)):
+        for name, most in (("ids", MOST_IDS), ("steps", MOST_STEPS), ("batch", LARGEST_BATCH)):
             if getattr(self, name) is not None:
                 checked_count(name, getattr(self, name), most)
 

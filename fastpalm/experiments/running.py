@@ -24,11 +24,10 @@ from fastpalm.metrics.plots import plot
 from fastpalm.runs import load_model
 from fastpalm.set_options import SetOptions
 from fastpalm.train import Observer, Reading, Speed
-from fastpalm.train.catalogue import recipe_named
 from fastpalm.train.plans import Plan
 from fastpalm.train.processes import joined
 from fastpalm.train.sources import is_stream
-from fastpalm.train.trainer import Trainer
+from fastpalm.train.trainer import Trainer, check_outside
 
 REPORT = "report.md"
 _TITLES = {"patterns": "Patterns", "pce-palm": "PCE-Palm", "diffusion": "Diffusion"}
@@ -53,13 +52,10 @@ class _Experiment:
         design, real = self.design, self.source in data
         ids = design.ids if any(map(is_stream, data)) else None
         reading = Reading(**vars(self.split.training) if real else {}, ids=ids)
-        model = load_model(init) if init else None
-        config = recipe_named(recipe).defaults(
-            design.preset, init=model, streamed=list(data) != [self.source]
-        )
-        plan = Plan(recipe, data, design.preset, config, init, reading)
-        self.trainer.observer.say(f"== {name}")
+        plan = Plan.of(recipe, data, design.preset, init, reading)
         plan = plan.changed(**design.settings(recipe), **more)
+        plan = plan.changed(batch=min(plan.config.batch, design.batch or plan.config.batch))
+        self.trainer.observer.say(f"== {name}")
         return self.trainer.run(plan, self.folder.root / "runs" / name).path
 
     def _synthetic(self, teacher: Teacher) -> list[AnyPath]:
@@ -133,12 +129,11 @@ def run_experiment(
 
     It trains on `options.palms`. Under `torchrun` only the first process gets the scores.
     """
-    if Path(out).resolve().is_relative_to(Path(source).resolve()):
-        raise ValueError(f"{out} must lie outside {source}, or its pictures would be read as palms")
+    check_outside(Path(out), [source])
     split = open_set_split(source, options or SetOptions(), test_palms)
     files = hashlib.sha256("".join(split.digests).encode()).hexdigest()[:8]
     settings = asdict(design) | {"split": f"{split.training_palms} training palms ({files})"}
-    del settings["teachers"]  # more may be added later
+    del settings["teachers"], settings["batch"]  # which may change for the runs still to come
     with joined(device) as team, contextlib.ExitStack() as held:
         if team.leads:
             held.enter_context(output_folder(out, "experiment", settings))

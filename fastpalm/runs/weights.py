@@ -30,6 +30,7 @@ class Run:
     path: Path  # the folder
     recipe: str
     preset: str
+    steps: int
     digest: str  # of the model's spec and weights
 
 
@@ -60,7 +61,9 @@ def _described(run: AnyPath) -> tuple[Path, dict[str, Any]]:
 def read_run(run: AnyPath) -> Run:
     """Describe a finished run, given its folder or its model file, without loading it."""
     path, about = _described(run)
-    return Run(path.parent, about["recipe"], about["preset"], about["digest"])
+    return Run(
+        path.parent, about["recipe"], about["preset"], about.get("steps", 0), about["digest"]
+    )
 
 
 def _tupled(value: Any) -> Any:
@@ -74,7 +77,7 @@ def load_model(
     path, about = _described(run)
     if recipe not in (None, about["recipe"]):
         raise ValueError(f"{run} is a {about['recipe']} run, where a {recipe} run is needed")
-    kind = pkgutil.resolve_name(MODELS[about['recipe']])
+    kind = pkgutil.resolve_name(MODELS[about["recipe"]])
     try:
         spec = kind.spec_type(**{name: _tupled(value) for name, value in about["spec"].items()})
     except TypeError as error:
@@ -85,6 +88,6 @@ def load_model(
     return model.to(device).eval()
 
 
-def save_model(folder: Path, model: Model[Any], recipe: str, preset: str) -> None:
-    about = {"recipe": recipe, "preset": preset, "digest": model.digest()}
+def save_model(folder: Path, model: Model[Any], recipe: str, preset: str, steps: int) -> None:
+    about = {"recipe": recipe, "preset": preset, "steps": steps, "digest": model.digest()}
     write_tensors(folder / MODEL, model.state_dict(), about | {"spec": model.described()})

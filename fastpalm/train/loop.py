@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import copy
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,10 +49,9 @@ def _means(stepper: Stepper, names: list[str], rows: list[Tensor], done: int) ->
 @torch.no_grad()
 def _sheet(stepper: Stepper) -> Tensor | None:
     """Show the first batch each time, so that sheets compare."""
-    batch, model = stepper.batch_of(0), stepper.model.eval()
-    with stepper.autocast(), stepper.uncompiled():
-        tiles: Tensor | None = stepper.recipe.sheet(model, batch)
-    stepper.recipe.train()
+    model = copy.deepcopy(stepper.model).eval()  # uncompiled, and nothing that a graph points to
+    with stepper.autocast():
+        tiles: Tensor | None = stepper.recipe.sheet(model, stepper.batch_of(0))
     return tiles
 
 
@@ -61,7 +61,7 @@ def run_steps(
     """Train from step `start` to the last, and leave a checkpoint of that."""
     team, steps, kept = stepper.team, stepper.steps, start
     every = saving.log_every or (100 if team.device.type == "cuda" else 20)
-    logs = Logs(folder, start) if team.leads else None
+    logs: Logs | None = None  # opened late: a run that fails at once leaves its folder free
     looked = time.monotonic()
     due = looked + saving.checkpoint_seconds
     rows: list[Tensor] = []
@@ -74,7 +74,8 @@ def run_steps(
                 continue
             means = _means(stepper, names, rows, done)
             observer.losses(means)
-            if logs is not None:
+            if team.leads:
+                logs = logs or Logs(folder, start)
                 images = len(rows) * stepper.data.share * team.size
                 pace = {"images_per_second": images / (time.monotonic() - looked)}
                 logs.scalars(done, means | pace | {"rate": stepper.recipe.rate(done - 1, steps)})

@@ -8,12 +8,12 @@ from typing import Any, Self, cast, get_args
 from fastpalm.data.files import AnyPath
 from fastpalm.data.workers import Progress
 from fastpalm.ops.checks import check_choice, checked_count
-from fastpalm.runs import load_model, read_run
+from fastpalm.runs import is_run, load_model, read_run
 from fastpalm.train.batches import TrainingData
 from fastpalm.train.catalogue import recipe_named
 from fastpalm.train.processes import Team
 from fastpalm.train.recipe import MOST_STEPS, Config, Preset
-from fastpalm.train.sources import Opener, Reading, Source, is_stream
+from fastpalm.train.sources import Opener, Reading, Source, is_synthetic
 from fastpalm.train.stepper import Speed, Stepper, reseed
 
 
@@ -41,7 +41,7 @@ class Plan:
         if preset is None:
             preset = "paper" if init is None else cast(Preset, read_run(init).preset)
         check_choice("preset", preset, get_args(Preset))
-        config = kind.defaults(preset, init=model, streamed=any(map(is_stream, data)))
+        config = kind.defaults(preset, init=model, streamed=any(map(is_synthetic, data)))
         return cls(recipe, data, preset, config, init, reading or Reading())
 
     def changed(self, **changes: Any) -> Self:
@@ -53,6 +53,12 @@ class Plan:
                 raise ValueError("give --steps or --epochs, not both")
             changes["steps"] = None
         return replace(self, config=replace(self.config, **changes))
+
+    @property
+    def parents(self) -> list[AnyPath]:
+        """The runs that this one builds on."""
+        named = [*filter(None, [self.init]), *self.config.other_runs.values()]
+        return [*named, *filter(is_run, self.data)]
 
     def sources(self, team: Team, progress: Progress | None = None) -> list[Source]:
         kind, config = recipe_named(self.recipe), self.config

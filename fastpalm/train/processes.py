@@ -57,13 +57,10 @@ def joined(name: str | torch.device) -> Iterator[Team]:
             raise ValueError(f"more processes than this machine's {torch.cuda.device_count()} GPUs")
         name = f"cuda:{index}"
     device = pick_device(name)
-    with contextlib.ExitStack() as stack:
-        if device.type == "cuda":
-            stack.enter_context(torch.cuda.device(device))
-        if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
+    with torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext():
+        if ours := int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
             dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
-            stack.callback(dist.destroy_process_group)
-        if dist.is_available() and dist.is_initialized():
-            yield Team(device, dist.get_rank(), dist.get_world_size())
-        else:
-            yield Team(device)
+        shared = dist.is_available() and dist.is_initialized()
+        yield Team(device, dist.get_rank(), dist.get_world_size()) if shared else Team(device)
+        if ours:  # not after an error, when it would wait for processes that wait for this one
+            dist.destroy_process_group()

@@ -17,7 +17,7 @@ Preset = Literal["paper", "small"]
 Tensors = dict[str, Tensor]
 
 MOST_STEPS = 10**9
-_LARGEST_BATCH = 2**16
+LARGEST_BATCH = 2**16
 _LARGEST_SIZE = 1024
 
 
@@ -39,7 +39,7 @@ class Config:
     """Decides the first weights and all that is drawn."""
 
     def __post_init__(self) -> None:
-        checked_count("batch", self.batch, _LARGEST_BATCH)
+        checked_count("batch", self.batch, LARGEST_BATCH)
         checked_count("size", self.size, _LARGEST_SIZE)
         for field in fields(self):
             if isinstance(value := getattr(self, field.name), float) and not math.isfinite(value):
@@ -68,7 +68,7 @@ class Config:
 
 
 class Update(Protocol):
-    def __call__(self, optimizer: str, loss: Tensor, *, keep_graph: bool = False) -> None:
+    def __call__(self, optimizer: str, loss: Tensor) -> None:
         """Take that optimizer's step down the loss. No other parameter gets a gradient."""
 
 
@@ -94,7 +94,7 @@ class Recipe(nn.Module, Generic[Settings]):
 
     @classmethod
     def defaults(cls, preset: Preset, *, init: Model[Any] | None, streamed: bool) -> Settings:
-        """Return a preset, for a run that may start from a model and may read a stream."""
+        """Return a preset, for a run that may start from a model and may read synthetic palms."""
         config: Settings = cls.presets[preset]
         return config
 
@@ -135,8 +135,5 @@ class Recipe(nn.Module, Generic[Settings]):
         raise NotImplementedError
 
     def sheet(self, model: Model[Any], batch: Tensors) -> Tensor | None:
-        """Return (rows, columns, C, H, W) in [0, 1] to look at, by the model as it would be saved.
-
-        It must change no buffer.
-        """
+        """Return (rows, columns, C, H, W) in [0, 1] to look at, by a copy of the model."""
         return None

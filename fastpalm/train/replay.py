@@ -1,5 +1,6 @@
 """Replays a step as a CUDA graph: at small batches, launches cost more than their work."""
 
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -27,7 +28,8 @@ class Replay:
         if self._calls <= _WARM_UP:
             # Autograd ties a weight to the stream that first used it, so this is the recording's.
             self._stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._stream):
+            with torch.cuda.stream(self._stream), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*capturable=True")  # it soon will be captured
                 losses = self._step(self._inputs)
             torch.cuda.current_stream().wait_stream(self._stream)
             return losses

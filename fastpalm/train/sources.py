@@ -97,7 +97,6 @@ class StreamSource:
     size: int
     channels: int = 1
     samples: int = _SAMPLES_AN_EPOCH
-    runs: Sequence[AnyPath] = ()
 
     def __post_init__(self) -> None:
         self.length = self.identities * self.samples
@@ -139,6 +138,10 @@ def is_stream(name: AnyPath) -> bool:
     return str(name).startswith("synth:") or is_run(name)
 
 
+def is_synthetic(name: AnyPath) -> bool:
+    return is_stream(name) or _is_generated(name)
+
+
 @dataclass(frozen=True)
 class Opener:
     """Opens sources as one recipe needs them."""
@@ -174,7 +177,7 @@ class Opener:
         runs = " + ".join(sorted(f"{run.recipe} {run.digest}" for run in map(read_run, names)))
         samples = _SAMPLES_AN_EPOCH if stream.has_identities else 1
         description = f"{runs}, {ids} ids"
-        return StreamSource(stream, description, ids, self.size, stream.channels, samples, names)
+        return StreamSource(stream, description, ids, self.size, stream.channels, samples)
 
     def open(
         self, data: Sequence[AnyPath], seed: int, progress: Progress | None = None
@@ -185,7 +188,7 @@ class Opener:
             raise ValueError("--palms picks from a set: a stream takes --ids")
         if self.reading.ids is not None and not any(map(is_stream, data)):
             raise ValueError("--ids is for a stream: a set takes --palms")
-        real = not all(is_stream(name) or _is_generated(name) for name in data)
+        real = not all(map(is_synthetic, data))
         # Streams with one seed would draw the same identities under different labels.
         sources = [
             self._stream(names, seed + at)

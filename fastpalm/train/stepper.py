@@ -40,14 +40,17 @@ def reseed(device: torch.device, seed: int, purpose: str) -> None:
 
 @contextlib.contextmanager
 def tuned_for(device: torch.device) -> Iterator[None]:
-    """Let cuDNN time its algorithms, and leave the caller's settings and random numbers alone."""
+    """Hold the settings to build and step under, and then restore the caller's, and its seed."""
     import torch._dynamo
+    import torch._functorch.config
 
     before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     try:
         with (
             torch.random.fork_rng([device] if device.type == "cuda" else []),
-            torch._dynamo.config.patch(recompile_limit=_MOST_GRAPHS),
+            # Without the wrapper, torch 2.11 passes over a network that is a bare Sequential.
+            torch._dynamo.config.patch(recompile_limit=_MOST_GRAPHS, wrap_top_frame=True),
+            torch._functorch.config.patch(backward_pass_autocast="off"),  # as `_update` runs it
         ):
             yield
     finally:
@@ -60,8 +63,10 @@ class Stepper:
     def __init__(self, recipe: Recipe[Any], data: TrainingData, steps: int, speed: Speed) -> None:
         self.recipe, self.data, self.steps, self.team = recipe, data, steps, data.team
         device, on_gpu = data.device, data.device.type == "cuda"
-        if speed.graphs and not on_gpu:
-            raise ValueError(f"--graphs needs a GPU, not {device}")
+        alone_on_gpu = on_gpu and self.team.size == 1
+        if speed.graphs and not alone_on_gpu:
+            raise ValueError("--graphs is for one process on a GPU")
+        replayed = alone_on_gpu if speed.graphs is None else speed.graphs
         recipe.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.mean = copy.deepcopy(recipe.model).requires_grad_(False) if recipe.config.ema else None
         self.optimizers = recipe.optimizers()
@@ -69,16 +74,13 @@ class Stepper:
         self._rates = [group["lr"] for group in self._groups]
         for group in self._groups:
             group.update(fused=True, foreach=False)
-            if on_gpu:  # a graph reads the rate from memory
+            if replayed:  # a graph reads the rate from memory
                 group.update(lr=torch.full((), group["lr"], device=device), capturable=True)
         self._precision = speed.precision
-        self._compiled = on_gpu if speed.compile is None else speed.compile
-        if self._compiled:
+        if on_gpu if speed.compile is None else speed.compile:
             for network in recipe.networks():
                 network.compile(dynamic=False)
-        self._run: Callable[[Tensors], Tensors] = self.step_on
-        if on_gpu and self.team.size == 1 if speed.graphs is None else speed.graphs:
-            self._run = Replay(self.step_on)
+        self._run: Callable[[Tensors], Tensors] = Replay(self.step_on) if replayed else self.step_on
 
     @property
     def model(self) -> Any:
@@ -88,18 +90,11 @@ class Stepper:
     def autocast(self) -> torch.autocast:
         return autocast(self.data.device, self._precision)
 
-    def uncompiled(self) -> contextlib.AbstractContextManager[Any]:
-        """Return a context for rare calls, which are not worth compiling again."""
-        if not self._compiled:
-            return contextlib.nullcontext()
-        stance: contextlib.AbstractContextManager[Any] = torch.compiler.set_stance("force_eager")
-        return stance
-
-    def _update(self, optimizer: str, loss: Tensor, *, keep_graph: bool = False) -> None:
+    def _update(self, optimizer: str, loss: Tensor) -> None:
         chosen = self.optimizers[optimizer]
         weights = [x for group in chosen.param_groups for x in group["params"] if x.requires_grad]
         with autocast(self.data.device, "float32"):
-            torch.autograd.backward(loss, inputs=weights, retain_graph=keep_graph)
+            torch.autograd.backward(loss, inputs=weights)
             self.team.average([weight.grad for weight in weights if weight.grad is not None])
             chosen.step()
         chosen.zero_grad()

@@ -20,8 +20,14 @@ from fastpalm.train.observer import Observer
 from fastpalm.train.plans import Plan
 from fastpalm.train.processes import Team, joined
 from fastpalm.train.recipe import Preset
-from fastpalm.train.sources import Reading, SetSource, Source, StreamSource
-from fastpalm.train.stepper import Speed, reseed, tuned_for
+from fastpalm.train.sources import Reading, SetSource, Source
+from fastpalm.train.stepper import Speed, Stepper, reseed, tuned_for
+
+
+def check_outside(folder: Path, data: Sequence[AnyPath]) -> None:
+    for name in data:
+        if Path(name).is_dir() and folder.resolve().is_relative_to(Path(name).resolve()):
+            raise ValueError(f"--out must lie outside {name}, or its pictures would become data")
 
 
 @contextlib.contextmanager
@@ -47,58 +53,56 @@ class Trainer:
     observer: Observer = field(default_factory=Observer)
 
     def run(self, plan: Plan, folder: Path) -> Run:
-        team, observer = self.team, self.observer
+        team = self.team
+        check_outside(folder, plan.data)
         if plan.init is not None and read_run(plan.init).path.resolve() == folder.resolve():
             raise ValueError("--out must be another folder than --init, which stays as it is")
-        sources = plan.sources(team, observer.progress)
+        sources = plan.sources(team, self.observer.progress)
         sets = [source.palms for source in sources if isinstance(source, SetSource)]
         for palms in sets:
-            observer.loaded(palms)
-        found = progress_of(folder) if folder.is_dir() else {}
+            self.observer.loaded(palms)
+        found = progress_of(folder)
         # Rounded up to whole shares once, so that other processes can take the run over.
         batch = found.get("batch", -(-plan.config.batch // team.size) * team.size)
         with tuned_for(team.device):
             stepper = plan.stepper(sources, team, self.speed, batch)
-            steps = stepper.steps
+            steps, pruned = stepper.steps, not found and (folder / MODEL).exists()
             if found.get("step", 0) > steps:
                 raise ValueError(f"{folder} has taken {found['step']:,} steps, more than {steps:,}")
-            if not found and (folder / MODEL).exists():
+            if pruned and read_run(folder).steps != steps:
                 raise ValueError(f"{folder} has a model but no checkpoint: give it as --init")
             with _held(folder, plan, sources, steps) if team.leads else contextlib.nullcontext():
                 team.opinions(0)
-                start = progress_of(folder).get("step", 0)
-                if len(set(team.opinions(start))) > 1:
-                    raise ValueError(f"{folder} must be one folder that all machines share")
-                if start:
-                    load_checkpoint(folder, stepper)
-                if start < steps:
-                    earlier = self._earlier_runs(plan, type(stepper.recipe), folder)
-                    observer.say(
-                        f"{f'Resuming at step {start:,} of' if start else 'Training for'} "
-                        f"{steps:,} steps of {batch:,} images: {plan.recipe} on {team.device}"
-                        f"{f' x {team.size}' if team.size > 1 else ''}"
-                    )
-                    reseed(team.device, plan.config.seed, "prepare")
-                    stepper.recipe.prepare(stepper.data, earlier)
-                    run_steps(stepper, folder, start, self.saving, observer)
-                else:
-                    observer.say(f"{folder} has taken its {steps:,} steps")
-                if team.leads:
-                    parents = [x for s in sources if isinstance(s, StreamSource) for x in s.runs]
-                    record_seen(
-                        folder,
-                        sets,
-                        [*parents, *filter(None, [plan.init, *plan.config.other_runs.values()])],
-                    )
-                    save_model(folder, stepper.model, plan.recipe, plan.preset)
+                if not pruned:
+                    self._finish(plan, folder, stepper)
+                if team.leads and not pruned:
+                    record_seen(folder, sets, plan.parents)
+                    save_model(folder, stepper.model, plan.recipe, plan.preset, steps)
         team.opinions(0)
         return read_run(folder)
 
-    def _earlier_runs(self, plan: Plan, kind: Any, folder: Path) -> dict[str, Path]:
-        earlier = kind.earlier_runs(plan.config)
+    def _finish(self, plan: Plan, folder: Path, stepper: Stepper) -> None:
+        """Bring the stepper to its last step."""
+        team, steps, start = self.team, stepper.steps, progress_of(folder).get("step", 0)
+        if len(set(team.opinions(start))) > 1:
+            raise ValueError(f"{folder} must be one folder that all machines share")
+        if start:
+            load_checkpoint(folder, stepper)
+        if start == steps:
+            self.observer.say(f"{folder} has taken its {steps:,} steps")
+            return
+        earlier = stepper.recipe.earlier_runs(plan.config)
         for name, (recipe, config) in earlier.items():
-            self.run(replace(plan, recipe=recipe, config=config, init=None), folder / name)
-        return {name: folder / name for name in earlier}
+            if not (start and (folder / name / MODEL).exists()):  # once in use, it stays as it is
+                self.run(replace(plan, recipe=recipe, config=config, init=None), folder / name)
+        self.observer.say(
+            f"{f'Resuming at step {start:,} of' if start else 'Training for'} {steps:,} steps of "
+            f"{stepper.recipe.config.batch:,} images: {plan.recipe} on {team.device}"
+            f"{f' x {team.size}' if team.size > 1 else ''}"
+        )
+        reseed(team.device, plan.config.seed, "prepare")
+        stepper.recipe.prepare(stepper.data, {name: folder / name for name in earlier})
+        run_steps(stepper, folder, start, self.saving, self.observer)
 
 
 def train(

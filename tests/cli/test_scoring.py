@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from fastpalm.cli import main
-from fastpalm.cli.palm_sets import Layout
 from fastpalm.data import find_palms, load_palms
 from fastpalm.data.layouts import LAYOUTS
 from fastpalm.metrics import CodeMatcher, compare, cosine, evaluate, verification
+from fastpalm.set_options import Layout
 from tests.data.palms import load, save
 from tests.metrics.stand_ins import shot
 

@@ -29,7 +29,7 @@ def run_of(tmp_path_factory):
         model = kind(replace(kind.presets["small"], **changes), facts).model
         for weight in model.parameters():
             weight.data += torch.randn_like(weight) * 0.1
-        save_model(folder := tmp_path_factory.mktemp(name), model, name, "small")
+        save_model(folder := tmp_path_factory.mktemp(name), model, name, "small", 0)
         return folder
 
     return run_of

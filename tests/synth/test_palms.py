@@ -1,5 +1,7 @@
 """The pictures that `synth:creases` and `synth:veins` stream."""
 
+import contextlib
+
 import pytest
 import torch
 
@@ -21,6 +23,12 @@ def test_an_image_depends_on_seed_id_and_sample_alone(palms, device):
     torch.testing.assert_close(again.cpu(), images[1:].flip(0), atol=1e-4, rtol=0)
     assert (images[0] - images[2]).std() > 0.01
     assert (images - palms(ids, samples, seed=2)).std((1, 2, 3)).min() > 0.01
+
+
+@both
+def test_off_the_cpu_nothing_is_read_back(palms, monkeypatch):
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())  # not on meta
+    assert palms([1, 1, 2], [0, 1, 2], size=224, device="meta").is_meta
 
 
 @both

@@ -6,6 +6,7 @@ import json
 import multiprocessing
 import os
 import random
+import re
 import shutil
 import time
 
@@ -205,10 +206,19 @@ def test_a_run_grows_but_takes_no_other_settings_or_data(palms, tmp_path):
         assert read_run(out) == short
     assert run(palms, out, epochs=4).digest == run(palms, tmp_path / "long", steps=12).digest
     (out / "checkpoint.safetensors").unlink()
+    assert run(palms, out).digest == read_run(tmp_path / "long").digest
     with pytest.raises(ValueError, match="give it as --init"):
-        run(palms, out)
+        run(palms, out, steps=13)
+    with pytest.raises(ValueError, match="must lie outside"):
+        run(palms, palms / "run")
     with pytest.raises(ValueError, match="did not write"):
         run(palms, tmp_path / "moved")
+
+
+def test_a_run_that_fails_at_once_leaves_its_folder_free(palms, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        run(palms, tmp_path, observer=StopAt(1))
+    assert run(palms, tmp_path, batch=2).steps == 12
 
 
 def test_a_run_knows_the_palms_that_it_and_its_parents_saw(palms, tmp_path):
@@ -249,7 +259,7 @@ def test_the_command(palms, tmp_path, capsys):
     other = toy.write_set(tmp_path / "other", seed=1, channels=3)
     (other / "p0" / "bad.png").write_bytes(b"not a picture")
     words = ["train", "palm-gan", "--out", str(tmp_path / "run"), "--preset", "small"]
-    words += ["--data", str(palms), "--data", str(other), "--palms", "1-2", "--device", "cpu"]
+    words += [f"--data={palms}", str(other), "--palms", "1-2", "--device", "cpu"]
     assert main([*words, "--epochs", "2", "--batch", "8"]) == 1
     out, err = capsys.readouterr()
     assert "Training for 4 steps of 8 images" in out
@@ -257,4 +267,6 @@ def test_the_command(palms, tmp_path, capsys):
     assert load_model(tmp_path / "run").spec.channels == 3
     for mistake, status in [(["--steps", "0"], 1), (["--nothing"], 2), (["--shares", "1"], 1)]:
         assert main([*words, *mistake]) == status
-        assert "Traceback" not in capsys.readouterr().err
+        assert re.fullmatch(
+            r"fastpalm: \w.*|fastpalm: --\w.*", capsys.readouterr().err.splitlines()[-1]
+        )

@@ -45,13 +45,22 @@ def test_each_recipe_has_a_model_and_a_command():
 
 
 @every_recipe
-def test_resumes_bit_for_bit(recipe, palms, tmp_path):
+def test_resumes_bit_for_bit(recipe, palms, tmp_path, monkeypatch):
     options = {"preset": "small", "saving": OFTEN, "device": "cpu", **tiny(recipe)}
     whole = train(recipe, palms, tmp_path / "whole", **options)
     with pytest.raises(KeyboardInterrupt):
         train(recipe, palms, tmp_path / "broken", observer=StopAt(3, recipe), **options)
     assert progress_of(tmp_path / "broken")["step"] == 2
     assert train(recipe, palms, tmp_path / "broken", **options).digest == whole.digest
+    addresses = []
+    with monkeypatch.context() as patch:  # a CUDA graph holds them
+        patch.setattr(
+            Stepper,
+            "_follow",
+            lambda self, _: addresses.append([x.data_ptr() for x in self.recipe.buffers()]),
+        )
+        train(recipe, palms, tmp_path / "plain", **options | {"ema": 0.0})
+    assert addresses[-1] == addresses[-4]
     assert all(x.isfinite().all() for x in load_model(whole.path).state_dict().values())
 
 
@@ -119,6 +128,7 @@ def test_networks_compile_without_graph_breaks(recipe, palms, tmp_path):
             compiled = len(graphs)
             assert stepper(1)[1].isfinite().all()
         assert 0 < compiled == len(graphs)
+        assert len(graphs) <= 3 * len(networks)  # whole networks, in each way that they are called
 
 
 class Launches(TorchDispatchMode):
@@ -157,6 +167,7 @@ def test_a_step_reads_nothing_back_and_repeats_its_launches(
     device = torch.device(name)
     if device.type == "cuda":
         monkeypatch.setattr(torch.autograd, "backward", pretend_backward)
+        monkeypatch.setattr("fastpalm.train.stepper.Replay", lambda step: step)
     for changes in switched_on(recipe):
         plan = Plan.of(recipe, [palms], "small").changed(**changes | {"ema": 0.0})
         real = ready_stepper(plan, CPU, Speed(), tmp_path)
@@ -169,7 +180,8 @@ def test_a_step_reads_nothing_back_and_repeats_its_launches(
                     held |= {key: faked(x, device) for key, x in held.items() if x is not None}
             real.data.device = device
             monkeypatch.setattr(real.recipe, "to", lambda *_, real=real, **__: real.recipe)
-            stepper = Stepper(real.recipe, real.data, 4, Speed("float32", False, False))
+            speed = Speed("float32", compile=False, graphs=device.type == "cuda")
+            stepper = Stepper(real.recipe, real.data, 4, speed)
             batches = [{key: faked(x, device) for key, x in batch.items()} for batch in batches]
             launches = [Launches(device) for _ in batches]
             for batch, listing in zip(batches, launches, strict=True):

@@ -86,6 +86,12 @@ def test_both_papers_schedules():
     )
 
 
+def test_a_small_run_counts_a_set_in_epochs_and_a_stream_in_steps(runs):
+    for init in (None, runs / "first"):
+        assert Plan.of("recognizer", ["set"], "small", init).config.steps is None
+        assert Plan.of("recognizer", ["set", "synth:veins"], "small", init).config.steps <= 2500
+
+
 @pytest.mark.parametrize("shape", [(6, 2, 3, 3), (20, 4, 1, 1)])
 def test_muon_is_torchs_on_the_flattened_weight(shape):
     torch.manual_seed(0)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
 from typing import Any, ClassVar, Literal, get_args
 
 import torch
@@ -188,6 +189,10 @@ class RecognizerRecipe(Recipe[RecognizerConfig]):
                     "many to learn: take fewer identities, or --centres paired"
                 )
             self.centres = nn.Parameter(torch.randn(facts.identities, self.model.dimensions) * 0.01)
+
+    def prepare(self, data: TrainingData, earlier: Mapping[str, Path]) -> None:
+        if self.config.centres == "paired" and data.share < 4:  # rivals come from its own share
+            raise ValueError(f"--centres paired needs a --batch of {4 * data.team.size} or more")
 
     def networks(self) -> Iterable[nn.Module]:
         return [self.model]
