@@ -18,9 +18,8 @@ from fastpalm.metrics.frechet import frechet_distance, spread_over_palms
 from fastpalm.models.pce_images import at_size, crease_masks
 
 SETTINGS = [
-    *(f"ancestral:{steps}" for steps in (2, 3, 4, 6, 10)),
-    *(f"dpm-solver:{steps}" for steps in (4, 10)),
-    "ancestral:1000",
+    *(f"dpm-solver:{steps}" for steps in (1, 2, 3, 4, 10)),
+    *(f"ancestral:{steps}" for steps in (2, 4, 10, 1000)),
 ]
 
 

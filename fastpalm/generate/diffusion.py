@@ -22,8 +22,7 @@ from fastpalm.synth.randomness import Draws, identity_keys
 
 Projection = Literal["lsap", "depth"]
 
-_PIXEL_STEPS = 40
-_WHITENED_STEPS = {"dpm-solver": 2, "ancestral": 6}  # from benchmarks/few_steps.py
+_FEWEST_STEPS, _USUAL_STEPS = 2, 40  # the first is from benchmarks/few_steps.py
 _DIFF_PALM_SHARE = 500
 _NEAREST, _DEEPEST = 0.5, 0.1  # a vessel's darkness where depth alone decides; LSAP's median is 0.3
 
@@ -34,8 +33,8 @@ class DiffusionSampling(Sampling):
     """ancestral adds noise at each step, as the papers do. dpm-solver (DPM-Solver++) starts with
     all of it, and is the default for a whitened run."""
     steps: int | None = None
-    """Calls of the network. The papers take 1000. By default 40, and for a whitened run 2, or 6
-    if ancestral."""
+    """Calls of the network. The papers take 1000. By default 2 for dpm-solver on a whitened
+    run, where 3 draws finer skin, and else 40."""
     share: int | None = None
     """An identity's samples share the noise of this many of the 1000 steps, the last ones. More
     makes them more alike. By default 500 for creases and 0 for veins."""
@@ -86,8 +85,8 @@ class DiffusionStream(Stream[DiffusionSampling]):
         self.model = model
         self.veins = (sampling.patterns or spec.patterns) == "veins"
         self.sampler: Sampler = sampling.sampler or ("dpm-solver" if spec.whiten else "ancestral")
-        default_steps = _WHITENED_STEPS[self.sampler] if spec.whiten else _PIXEL_STEPS
-        self.steps = sampling.steps or default_steps
+        quick = spec.whiten and self.sampler == "dpm-solver"
+        self.steps = sampling.steps or (_FEWEST_STEPS if quick else _USUAL_STEPS)
         default_share = 0 if self.veins else _DIFF_PALM_SHARE
         self.share = default_share if sampling.share is None else sampling.share
         if sampling.style is not None and sampling.style not in range(spec.styles):
