@@ -86,7 +86,8 @@ class SetSource:
     def mates(self, indices: Numbers, draws: Numbers) -> Numbers:
         (order, ranks, firsts), labels = self._by_palm, self.labels[indices]
         first, end = firsts[labels], firsts[labels + 1]
-        return order.take(first + _another(ranks[indices] - first, end - first, draws))
+        mates: Numbers = order[first + _another(ranks[indices] - first, end - first, draws)]
+        return mates
 
 
 @dataclass
