@@ -1,6 +1,7 @@
 """Runs the GPU tests, then times every GPU case beside its peers. Needs no network.
 
 Results are saved as they come, in results.jsonl, and report.md is the table that the docs show.
+tiles.txt has the times of other tile shapes for the CUDA kernels.
 """
 
 import argparse
@@ -81,6 +82,11 @@ def main() -> int:
     failed = sum(process.wait() != 0 for process in tests)
     verdict = "FAILED" if failed else "passed" if tests else "not run"
     report.write_text(f"{bench.markdown(results)}- Tests: {verdict}.\n", encoding="utf-8")
+    if tests and not args.tiny:  # last, since it only tells whether another tile would be faster
+        with (args.out / "tiles.txt").open("w") as tiles:
+            subprocess.run(
+                [sys.executable, "-u", CHECKOUT / "benchmarks/tune_cuda.py"], stdout=tiles
+            )
     print(f"\n{report.read_text(encoding='utf-8')}")
     return int(failed > 0 or any(result.failed for result in results))
 
