@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from fastpalm.data.warping import warped
+from fastpalm.ops.checks import check_range
 
 _TARGET = 0.6  # of the mean sign of the real images' scores
 _STEPS_A_MOVE = 4
@@ -31,8 +32,7 @@ class Ada(nn.Module):
 
     def __init__(self, p: float = 0.3, adaptive: bool = False) -> None:
         super().__init__()
-        if not 0 <= p <= 1:
-            raise ValueError(f"the augmentation's probability must be from 0 to 1, got {p!r}")
+        check_range("the augmentation's probability", p, 0, 1)
         self.adaptive, self.idle = adaptive, p == 0 and not adaptive
         self.register_buffer("p", torch.tensor(float(p)))
         self.register_buffer("tally", torch.zeros(2))

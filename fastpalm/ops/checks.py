@@ -1,4 +1,4 @@
-"""Checks of the public ops' arguments. Errors name the bad value."""
+"""Checks of arguments and settings. Errors name the bad value."""
 
 import numbers
 from typing import get_args
@@ -54,6 +54,11 @@ def check_image(x: Tensor, dtypes: tuple[torch.dtype, ...] = FLOATS) -> None:
 def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
+def check_range(name: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise ValueError(f"{name} must be from {least:g} to {most:g}, got {value!r}")
 
 
 def checked_count(name: str, value: int, most: int) -> int:

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
-from fastpalm.ops.checks import check_choice
+from fastpalm.ops.checks import check_choice, check_range
 from fastpalm.synth.arrays import Device, on_host, upload
 from fastpalm.synth.bezier_creases import sample_bezier_creases
 from fastpalm.synth.polynomial_creases import polynomial_strokes
@@ -29,8 +29,7 @@ def crease_strokes(
 ) -> Strokes:
     """Return the geometry that `crease_patterns` draws."""
     check_choice("family", family, _FAMILIES)
-    if not 0 <= variance <= _MOST_VARIANCE:
-        raise ValueError(f"variance must be from 0 to {_MOST_VARIANCE}, got {variance!r}")
+    check_range("variance", variance, 0, _MOST_VARIANCE)
     pairs, device = checked_pairs(ids, samples), torch.device(device)
     if family == "polynomial":
         return polynomial_strokes(on_host(pairs[0]), on_host(pairs[1]), seed, variance, device)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fastpalm.models.model import Model
-from fastpalm.ops.checks import checked_count
+from fastpalm.ops.checks import check_range, checked_count
 from fastpalm.train.batches import DataFacts, TrainingData
 
 Preset = Literal["paper", "small"]
@@ -19,6 +19,14 @@ Tensors = dict[str, Tensor]
 MOST_STEPS = 10**9
 LARGEST_BATCH = 2**16
 _LARGEST_SIZE = 1024
+_WIDEST = 2048
+_MOST_LEVELS = 10
+
+
+def check_widths(name: str, widths: tuple[int, ...], fewest: int = 1) -> None:
+    check_range(f"the length of {name}", len(widths), fewest, _MOST_LEVELS)
+    for width in widths:
+        checked_count(f"each of {name}", width, _WIDEST)
 
 
 @dataclass(frozen=True, kw_only=True)

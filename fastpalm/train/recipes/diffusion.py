@@ -15,13 +15,12 @@ from fastpalm.models.diffusion import HEADS, Denoiser, DenoiserSpec
 from fastpalm.models.noise_schedule import STEPS, Prediction, Schedule
 from fastpalm.models.pce_images import PCEM_SIZE, at_size, luma
 from fastpalm.ops import pcem
-from fastpalm.ops.checks import check_choice, checked_count, checked_fraction
+from fastpalm.ops.checks import check_choice, check_range, checked_count, checked_fraction
 from fastpalm.ops.options import Preset as PcemPreset
 from fastpalm.runs import load_model
 from fastpalm.train.batches import DataFacts, TrainingData
 from fastpalm.train.hybrid_loss import variational_bits
-from fastpalm.train.recipe import Config, Preset, Recipe, Tensors, Update
-from fastpalm.train.recipes.translation import check_range, check_widths
+from fastpalm.train.recipe import Config, Preset, Recipe, Tensors, Update, check_widths
 from fastpalm.train.sources import SetSource
 
 _AT_ONCE = 16

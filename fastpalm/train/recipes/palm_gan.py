@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from fastpalm.generate.noise import Noise
 from fastpalm.models.model import Model
 from fastpalm.models.palm_gan import LATENT, SEED_SIDE, Discriminator, PalmGan, PalmGanSpec
+from fastpalm.ops.checks import check_range
 from fastpalm.train.batches import DataFacts, TrainingData
-from fastpalm.train.recipe import Config, Preset, Recipe, Tensors, Update
-from fastpalm.train.recipes.translation import check_range, check_widths
+from fastpalm.train.recipe import Config, Preset, Recipe, Tensors, Update, check_widths
 
 _BETAS = (0.5, 0.999)
 _FLAT = 1e-3  # a deviation that keeps blank images' ratio finite

@@ -14,12 +14,12 @@ from fastpalm.models.model import Model
 from fastpalm.models.patch_gan import PatchGans
 from fastpalm.models.pce_creases import CreaseSpec, CreaseTranslator, Lfeb
 from fastpalm.models.pce_images import Labels, crease_masks, pce_images
-from fastpalm.ops.checks import check_choice, checked_count
+from fastpalm.ops.checks import check_choice, check_range, checked_count
 from fastpalm.synth.stage_curves import Curves, identity_curves
 from fastpalm.train import losses
 from fastpalm.train.batches import DataFacts, TrainingData
 from fastpalm.train.recipe import Preset, Tensors, Update
-from fastpalm.train.recipes.translation import ResNetConfig, TranslationRecipe, check_range
+from fastpalm.train.recipes.translation import ResNetConfig, TranslationRecipe
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,16 +15,11 @@ from fastpalm.models.model import Model
 from fastpalm.models.patch_gan import PatchGans
 from fastpalm.models.pce_images import Labels, crease_masks, luma, pce_images
 from fastpalm.models.pce_texture import TextureRenderer, TextureSpec
-from fastpalm.ops.checks import check_choice, checked_count
+from fastpalm.ops.checks import check_choice, check_range, checked_count
 from fastpalm.train import losses
 from fastpalm.train.batches import DataFacts, TrainingData
-from fastpalm.train.recipe import Preset, Tensors, Update
-from fastpalm.train.recipes.translation import (
-    TranslationConfig,
-    TranslationRecipe,
-    check_range,
-    check_widths,
-)
+from fastpalm.train.recipe import Preset, Tensors, Update, check_widths
+from fastpalm.train.recipes.translation import TranslationConfig, TranslationRecipe
 
 Cycle = Literal["masks", "soft"]
 

@@ -15,11 +15,10 @@ from fastpalm.models.backbones import TimmNetwork
 from fastpalm.models.grid_net import CELL
 from fastpalm.models.model import Model
 from fastpalm.models.recognizer import OUR_BACKBONES, Recognizer, RecognizerSpec
-from fastpalm.ops.checks import check_choice, checked_count
+from fastpalm.ops.checks import check_choice, check_range, checked_count
 from fastpalm.train.batches import DataFacts, TrainingData
 from fastpalm.train.muon import Muon
-from fastpalm.train.recipe import Config, Preset, Recipe, Tensors, Update
-from fastpalm.train.recipes.translation import check_range, check_widths
+from fastpalm.train.recipe import Config, Preset, Recipe, Tensors, Update, check_widths
 
 Centres = Literal["learned", "paired"]
 Optimizer = Literal["sgd", "adamw", "muon"]

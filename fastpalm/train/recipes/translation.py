@@ -6,24 +6,10 @@ from typing import TypeVar, get_type_hints
 import torch
 from torch import Tensor, nn
 
-from fastpalm.ops.checks import checked_count
-from fastpalm.train.recipe import Config, Recipe, Tensors
+from fastpalm.ops.checks import check_range, checked_count
+from fastpalm.train.recipe import Config, Recipe, Tensors, check_widths
 
 Spec = TypeVar("Spec")
-
-_WIDEST = 2048
-_MOST_LEVELS = 10
-
-
-def check_range(name: str, value: float, least: float, most: float) -> None:
-    if not least <= value <= most:
-        raise ValueError(f"{name} must be from {least:g} to {most:g}, got {value!r}")
-
-
-def check_widths(name: str, widths: tuple[int, ...], fewest: int = 1) -> None:
-    check_range(f"the length of {name}", len(widths), fewest, _MOST_LEVELS)
-    for width in widths:
-        checked_count(f"each of {name}", width, _WIDEST)
 
 
 @dataclass(frozen=True, kw_only=True)

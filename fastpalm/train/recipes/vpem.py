@@ -15,14 +15,14 @@ from fastpalm.models.model import Model
 from fastpalm.models.patch_gan import PatchGans
 from fastpalm.models.pce_images import at_size
 from fastpalm.models.vpem import Vpem, VpemSpec
-from fastpalm.ops.checks import check_choice, checked_count
+from fastpalm.ops.checks import check_choice, check_range, checked_count
 from fastpalm.runs import load_model
 from fastpalm.synth import vein_patterns
 from fastpalm.train import losses
 from fastpalm.train.batches import DataFacts, TrainingData
 from fastpalm.train.recipe import MOST_STEPS, Config, Preset, Tensors, Update
 from fastpalm.train.recipes.pce_texture import PceTextureConfig, PceTextureRecipe
-from fastpalm.train.recipes.translation import ResNetConfig, TranslationRecipe, check_range
+from fastpalm.train.recipes.translation import ResNetConfig, TranslationRecipe
 
 _PVTREE: dict[str, Any] = {
     "colour": False,
