@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, get_type_hints
 
 import torch
 from torch import Tensor, nn
 
-from fastpalm.models.model import Model
+from fastpalm.models.model import Model, Spec
 from fastpalm.ops.checks import check_range, checked_count
 from fastpalm.train.batches import DataFacts, TrainingData
 
@@ -73,6 +73,11 @@ class Config:
     def stream_ids(self) -> int:
         """How many identities a stream has, unless the user says."""
         return 4000
+
+    def spec(self, kind: type[Spec], **others: object) -> Spec:
+        """Return a model's spec: `others`, and the rest from the settings of the same names."""
+        wanted = get_type_hints(kind)
+        return kind(**{name: x for name, x in vars(self).items() if name in wanted} | others)
 
 
 class Update(Protocol):

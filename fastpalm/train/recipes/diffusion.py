@@ -1,7 +1,7 @@
 """LSAP-PV's conditional diffusion model, which is Diff-Palm's where `pcem` gives the patterns."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
@@ -139,14 +139,13 @@ class DiffusionRecipe(Recipe[DiffusionConfig]):
 
     def __init__(self, config: DiffusionConfig, facts: DataFacts) -> None:
         super().__init__(config, facts)
-        settings: dict[str, Any] = vars(config) | {
-            "channels": facts.channels,
-            "styles": facts.sources if config.styles else 1,
-            "patterns": "creases" if config.vpem is None else "veins",
-        }
-        self.model = Denoiser(
-            DenoiserSpec(**{x.name: settings[x.name] for x in fields(DenoiserSpec)})
+        spec = config.spec(
+            DenoiserSpec,
+            channels=facts.channels,
+            styles=facts.sources if config.styles else 1,
+            patterns="creases" if config.vpem is None else "veins",
         )
+        self.model = Denoiser(spec)
         self._find_patterns = self._creases
         self._patterns: Tensor | None = None
 

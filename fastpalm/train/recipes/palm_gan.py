@@ -75,7 +75,7 @@ class PalmGanRecipe(Recipe[PalmGanConfig]):
 
     def __init__(self, config: PalmGanConfig, facts: DataFacts) -> None:
         super().__init__(config, facts)
-        spec = PalmGanSpec(config.widths, facts.channels)
+        spec = config.spec(PalmGanSpec, channels=facts.channels)
         self.model, self.discriminator = PalmGan(spec), Discriminator(spec)
 
     def networks(self) -> Iterable[nn.Module]:

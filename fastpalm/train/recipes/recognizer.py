@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, get_args
 
@@ -177,8 +177,7 @@ class RecognizerRecipe(Recipe[RecognizerConfig]):
         super().__init__(config, facts)
         if facts.identities < 2:
             raise ValueError("a recognizer needs at least two palms to tell apart")
-        spec = RecognizerSpec(**{x.name: getattr(config, x.name) for x in fields(RecognizerSpec)})
-        self.model = Recognizer(spec)
+        self.model = Recognizer(config.spec(RecognizerSpec))
         if config.pretrained and isinstance(self.model.backbone, TimmNetwork):
             self.model.backbone.load_pretrained()
         if config.centres == "learned":

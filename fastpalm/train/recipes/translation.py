@@ -1,15 +1,13 @@
 """What the recipes that translate one image into another share: crops, Adam and its schedule."""
 
 from dataclasses import dataclass, fields
-from typing import TypeVar, get_type_hints
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from fastpalm.ops.checks import check_range, checked_count
 from fastpalm.train.recipe import Config, Recipe, Tensors, check_widths
-
-Spec = TypeVar("Spec")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,11 +54,6 @@ class TranslationConfig(Config):
     @property
     def read_size(self) -> int:
         return self.size + self.margin
-
-    def spec(self, kind: type[Spec], **others: object) -> Spec:
-        """Return a model's spec: `others`, and the rest from the settings of the same names."""
-        names = {field.name for field in fields(self)} & set(get_type_hints(kind))
-        return kind(**{name: getattr(self, name) for name in names} | others)
 
     def weighted(self, terms: Tensors) -> Tensor:
         """Return the sum of the terms, each times the setting `<its name>_weight`."""
