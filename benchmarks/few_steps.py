@@ -15,7 +15,8 @@ from fastpalm.generate import open_stream
 from fastpalm.generate.diffusion import DiffusionSampling
 from fastpalm.metrics.features import Extractor
 from fastpalm.metrics.frechet import frechet_distance, spread_over_palms
-from fastpalm.models.pce_images import at_size, crease_masks
+from fastpalm.models.images import at_size
+from fastpalm.models.pce_images import crease_masks
 
 SETTINGS = [
     *(f"dpm-solver:{steps}" for steps in (1, 2, 3, 4, 10)),

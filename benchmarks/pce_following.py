@@ -13,7 +13,8 @@ from torch import Tensor
 
 from fastpalm.generate.pce import PceSampling, PceStream
 from fastpalm.generate.poses import half_mirrored
-from fastpalm.models.pce_images import at_size, crease_masks
+from fastpalm.models.images import at_size
+from fastpalm.models.pce_images import crease_masks
 from fastpalm.runs import load_model
 from fastpalm.synth.stage_curves import identity_curves
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from fastpalm.models.pce_images import at_size
+from fastpalm.models.images import at_size
 from fastpalm.ops import crease_energy, pcem
 from fastpalm.ops.options import PRESETS
 from fastpalm.runs import load_model

@@ -11,8 +11,8 @@ from torch import Tensor
 from fastpalm.generate.noise import Noise
 from fastpalm.generate.poses import half_mirrored, turned_and_zoomed
 from fastpalm.generate.stream import Numbers, Sampling, Stream
+from fastpalm.models.images import at_size
 from fastpalm.models.pce_creases import CreaseTranslator
-from fastpalm.models.pce_images import at_size
 from fastpalm.models.pce_texture import TextureRenderer
 from fastpalm.models.precision import autocast
 from fastpalm.synth.stage_curves import identity_curves

@@ -1,4 +1,4 @@
-"""Layers that the networks of PCE-Palm and VPEM share."""
+"""Layers and first weights that the generators' networks share."""
 
 import math
 from collections.abc import Callable

@@ -9,9 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fastpalm.models.images import at_size
 from fastpalm.models.layers import LEAK, Emphasis, channels_last, instance_norm
 from fastpalm.models.model import Model
-from fastpalm.models.pce_images import Labels, at_size
+from fastpalm.models.pce_images import Labels
 
 _STYLE = 128
 _GRAIN = 0.25  # so that, at the start, the pattern is not lost in it

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from fastpalm.models.images import at_size, luma
 from fastpalm.models.layers import Emphasis
 from fastpalm.models.model import Model
-from fastpalm.models.pce_images import at_size, luma
 from fastpalm.models.resnet import ResNetLayers
 from fastpalm.ops.checks import check_image
 

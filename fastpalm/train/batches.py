@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastpalm.models.pce_images import luma
+from fastpalm.models.images import luma
 from fastpalm.synth.arrays import upload
 from fastpalm.synth.randomness import identity_keys, stream_salt
 from fastpalm.train.processes import Team

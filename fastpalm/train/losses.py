@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fastpalm.models.pce_images import PCEM_SIZE, Labels, at_size, crease_masks, luma
+from fastpalm.models.pce_images import Labels, crease_masks, for_pcem
 from fastpalm.ops import crease_energy
 
 
@@ -39,6 +39,6 @@ def mask_cycle(palms: Tensor, masks: Tensor, labels: Labels) -> Tensor:
 
 def soft_cycle(palms: Tensor, masks: Tensor) -> Tensor:
     """The release's cycle loss, on the energy of palms in [-1, 1] before any threshold."""
-    grey = at_size(luma(palms), PCEM_SIZE) / 2 + 0.5
+    grey = for_pcem(palms) / 2 + 0.5
     energy = crease_energy(grey, preset="release-loss").clamp(1e-4, 1)
     return 2 * F.l1_loss(energy / energy.detach().amax((2, 3), keepdim=True), masks)

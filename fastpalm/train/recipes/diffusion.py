@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from fastpalm.data.crops import random_crops
 from fastpalm.generate.diffusion import DiffusionSampling, DiffusionStream
 from fastpalm.models.diffusion import HEADS, Denoiser, DenoiserSpec
+from fastpalm.models.images import at_size, luma
 from fastpalm.models.noise_schedule import STEPS, Prediction, Schedule
-from fastpalm.models.pce_images import PCEM_SIZE, at_size, luma
+from fastpalm.models.pce_images import for_pcem
 from fastpalm.ops import pcem
 from fastpalm.ops.checks import check_choice, check_range, checked_count, checked_fraction
 from fastpalm.ops.options import Preset as PcemPreset
@@ -150,8 +151,7 @@ class DiffusionRecipe(Recipe[DiffusionConfig]):
         self._patterns: Tensor | None = None
 
     def _creases(self, images: Tensor) -> Tensor:
-        grey = at_size(luma(images), PCEM_SIZE)
-        return 1 - pcem(grey, fraction=self.config.fraction, preset=self.config.labels)
+        return 1 - pcem(for_pcem(images), fraction=self.config.fraction, preset=self.config.labels)
 
     @torch.no_grad()
     def _patterns_of(self, images: Tensor) -> Tensor:

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 
 from fastpalm.data.ada import Ada
 from fastpalm.data.crops import random_crops
+from fastpalm.models.images import luma
 from fastpalm.models.layers import Emphasis, faint_xavier, initialize
 from fastpalm.models.model import Model
 from fastpalm.models.patch_gan import PatchGans
-from fastpalm.models.pce_images import Labels, crease_masks, luma, pce_images
+from fastpalm.models.pce_images import Labels, crease_masks, pce_images
 from fastpalm.models.pce_texture import TextureRenderer, TextureSpec
 from fastpalm.ops.checks import check_choice, check_range, checked_count
 from fastpalm.train import losses

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fastpalm.data.crops import random_crops
+from fastpalm.models.images import at_size
 from fastpalm.models.layers import faint_normal, initialize
 from fastpalm.models.model import Model
 from fastpalm.models.patch_gan import PatchGans
-from fastpalm.models.pce_images import at_size
 from fastpalm.models.vpem import Vpem, VpemSpec
 from fastpalm.ops.checks import check_choice, check_range, checked_count
 from fastpalm.runs import load_model
