@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from fastpalm.ops.checks import check_choice, checked_count
+from fastpalm.train.reading import MOST_IDS
 from fastpalm.train.recipe import LARGEST_BATCH, MOST_STEPS, Preset
-from fastpalm.train.sources import MOST_IDS
 
 Paper = Literal["pce-palm", "lsap-pv"]
 Teacher = Literal["patterns", "pce-palm", "diffusion"]

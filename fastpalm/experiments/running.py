@@ -26,7 +26,7 @@ from fastpalm.set_options import SetOptions
 from fastpalm.train import Observer, Reading, Speed
 from fastpalm.train.plans import Plan
 from fastpalm.train.processes import joined
-from fastpalm.train.sources import is_stream
+from fastpalm.train.reading import is_stream
 from fastpalm.train.trainer import Trainer, check_outside
 
 REPORT = "report.md"

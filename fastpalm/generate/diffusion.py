@@ -11,12 +11,12 @@ from torch import Tensor
 from fastpalm.generate.denoising import Sampler, denoise
 from fastpalm.generate.noise import Noise
 from fastpalm.generate.poses import half_mirrored
-from fastpalm.generate.stream import Numbers, Sampling, Stream
+from fastpalm.generate.stream import Sampling, Stream
 from fastpalm.models.diffusion import Denoiser, Patterns
 from fastpalm.models.noise_schedule import STEPS
 from fastpalm.ops.checks import check_choice, checked_count
 from fastpalm.synth import crease_patterns, crease_strokes, vein_strokes, vein_trees
-from fastpalm.synth.arrays import upload
+from fastpalm.synth.arrays import Numbers, upload
 from fastpalm.synth.creases import Family
 from fastpalm.synth.randomness import Draws, identity_keys
 

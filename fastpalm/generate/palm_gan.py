@@ -3,8 +3,9 @@
 from torch import Tensor
 
 from fastpalm.generate.noise import Noise
-from fastpalm.generate.stream import Numbers, Sampling, Stream
+from fastpalm.generate.stream import Sampling, Stream
 from fastpalm.models.palm_gan import LATENT, PalmGan
+from fastpalm.synth.arrays import Numbers
 
 
 class PalmGanStream(Stream[Sampling]):

@@ -10,11 +10,12 @@ from torch import Tensor
 
 from fastpalm.generate.noise import Noise
 from fastpalm.generate.poses import half_mirrored, turned_and_zoomed
-from fastpalm.generate.stream import Numbers, Sampling, Stream
+from fastpalm.generate.stream import Sampling, Stream
 from fastpalm.models.images import at_size
 from fastpalm.models.pce_creases import CreaseTranslator
 from fastpalm.models.pce_texture import TextureRenderer
 from fastpalm.models.precision import autocast
+from fastpalm.synth.arrays import Numbers
 from fastpalm.synth.stage_curves import identity_curves
 
 _CACHE_BYTES = 2**30  # the paper's 4,000 identities at 256x256

@@ -4,17 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar, get_args
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fastpalm.models.precision import Precision, autocast
 from fastpalm.ops.checks import check_choice
-from fastpalm.synth.arrays import on_host
+from fastpalm.synth.arrays import Numbers, on_host
 from fastpalm.synth.randomness import Integers, checked_pairs, stream_salt
 
-Numbers = NDArray[np.int64]
 Network = Callable[..., Tensor]
 
 _CPU_PIXELS, _GPU_PIXELS = 2**18, 2**22  # of a batch: a CPU is fastest within its cache

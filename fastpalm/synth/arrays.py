@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 Array = Any  # np.ndarray or Tensor
+Numbers = NDArray[np.int64]  # on the host
 Device = torch.device | str
 
 

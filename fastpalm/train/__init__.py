@@ -2,7 +2,7 @@
 
 from fastpalm.train.loop import Saving
 from fastpalm.train.observer import Observer
-from fastpalm.train.sources import Reading
+from fastpalm.train.reading import Reading
 from fastpalm.train.stepper import Speed
 from fastpalm.train.trainer import train
 

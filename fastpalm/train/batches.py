@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from fastpalm.models.images import luma
-from fastpalm.synth.arrays import upload
+from fastpalm.synth.arrays import Numbers, upload
 from fastpalm.synth.randomness import identity_keys, stream_salt
 from fastpalm.train.processes import Team
-from fastpalm.train.sources import Numbers, SetSource, Source
+from fastpalm.train.sources import SetSource, Source
 
 _MOST_AN_EPOCH = 2 * 10**8
 

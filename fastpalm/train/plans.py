@@ -12,8 +12,9 @@ from fastpalm.runs import is_run, load_model, read_run
 from fastpalm.train.batches import TrainingData
 from fastpalm.train.catalogue import recipe_named
 from fastpalm.train.processes import Team
+from fastpalm.train.reading import Opener, Reading, is_synthetic
 from fastpalm.train.recipe import MOST_STEPS, Config, Preset
-from fastpalm.train.sources import Opener, Reading, Source, is_synthetic
+from fastpalm.train.sources import Source
 from fastpalm.train.stepper import Speed, Stepper, reseed
 
 

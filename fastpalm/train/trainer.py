@@ -19,8 +19,9 @@ from fastpalm.train.loop import Saving, run_steps
 from fastpalm.train.observer import Observer
 from fastpalm.train.plans import Plan
 from fastpalm.train.processes import Team, joined
+from fastpalm.train.reading import Reading
 from fastpalm.train.recipe import Preset
-from fastpalm.train.sources import Reading, SetSource, Source
+from fastpalm.train.sources import SetSource, Source
 from fastpalm.train.stepper import Speed, Stepper, reseed, tuned_for
 
 

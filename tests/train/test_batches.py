@@ -13,7 +13,8 @@ from fastpalm.data import find_palms, load_palms
 from fastpalm.train import Reading
 from fastpalm.train.batches import TrainingData
 from fastpalm.train.processes import Team
-from fastpalm.train.sources import Opener, StreamSource
+from fastpalm.train.reading import Opener
+from fastpalm.train.sources import StreamSource
 from tests.train.toy import write_set
 
 CPU = torch.device("cpu")
