@@ -14,7 +14,8 @@ from fastpalm.data import find_palms, load_palms
 from fastpalm.generate import open_stream
 from fastpalm.generate.diffusion import DiffusionSampling
 from fastpalm.metrics.features import Extractor
-from fastpalm.metrics.frechet import frechet_distance, spread_over_palms
+from fastpalm.metrics.frechet import frechet_distance
+from fastpalm.metrics.subsets import spread_over_palms
 from fastpalm.models.images import at_size
 from fastpalm.models.pce_images import crease_masks
 

@@ -13,11 +13,12 @@ from fastpalm.data.workers import Progress
 from fastpalm.metrics.counting import BIN_TICKS, Counts, count_bins
 from fastpalm.metrics.evaluation import Matcher, templates
 from fastpalm.metrics.features import Extractor
-from fastpalm.metrics.frechet import frechet_distance, spread_over_palms
+from fastpalm.metrics.frechet import frechet_distance
 from fastpalm.metrics.nearness import Nearness, nearness
 from fastpalm.metrics.pairs import GENUINE, ONE, Pairs
 from fastpalm.metrics.rates import verification
 from fastpalm.metrics.reports import far_name
+from fastpalm.metrics.subsets import spread_over_palms
 from fastpalm.synth.arrays import Device
 
 TITLE = "Quality of generated palms by fastpalm"  # in reports, which tells them from other files

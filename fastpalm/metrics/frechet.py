@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,15 +31,3 @@ def frechet_distance(first: Tensor, second: Tensor) -> float:
     shared = torch.linalg.matrix_norm(root @ other_root.T, "nuc")
     apart = sum(x.square().sum() for x in (mean - other_mean, root, other_root))
     return max(float(apart - 2 * shared), 0.0)
-
-
-def spread_over_palms(labels: Tensor, count: int) -> Tensor:
-    """Choose at most `count` images: at random, but no palm's second before every palm's first.
-
-    Returns their positions in rising order, the same at every call.
-    """
-    shuffled = torch.from_numpy(np.random.RandomState(0).permutation(len(labels)))
-    grouped, order = labels.cpu()[shuffled].sort(stable=True)
-    turns = torch.empty_like(order)
-    turns[order] = torch.arange(len(order)) - torch.searchsorted(grouped, grouped)
-    return shuffled[turns.argsort(stable=True)[:count]].sort().values

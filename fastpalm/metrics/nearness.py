@@ -10,9 +10,9 @@ from torch import Tensor
 from fastpalm.data.loading import PalmSet
 from fastpalm.data.workers import Progress
 from fastpalm.metrics.evaluation import Matcher, templates
+from fastpalm.metrics.pairs import bands, tile_side
 from fastpalm.synth.arrays import Device
 
-_CPU_SIDE, _GPU_SIDE = 1024, 4096
 _NO_SCORE = -2.0
 
 
@@ -58,10 +58,6 @@ class _Best:
         self.columns[rows][better] = places[better] + columns.start
 
 
-def _bands(count: int, side: int) -> list[slice]:
-    return [slice(start, start + side) for start in range(0, count, side)]
-
-
 def _among_real(
     real: PalmSet, tiles: Iterator[tuple[slice, slice, Tensor]]
 ) -> tuple[_Best, Tensor]:
@@ -98,15 +94,14 @@ def nearness(
 
     Real images count mirrored too, since generators learn from mirrored ones.
     """
-    count, device = len(real.images), torch.device(device)
-    side = _CPU_SIDE if device.type == "cpu" else _GPU_SIDE
+    count, side = len(real.images), tile_side(torch.device(device))
     done, total = 0, count * (count + 2 * len(generated.images))
 
     def tiles(images: Tensor, gallery: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
         nonlocal done
-        for rows in _bands(len(images), side):
+        for rows in bands(len(images), side):
             probes = templates(matcher, images[rows], device)
-            for columns in _bands(len(gallery), side):
+            for columns in bands(len(gallery), side):
                 yield rows, columns, (tile := matcher.score(probes, gallery[columns]))
                 done += tile.numel()
                 if progress is not None:

@@ -35,6 +35,14 @@ def to_ticks(scores: Tensor) -> Tensor:
     return scores.double().mul(ONE).round_().int().clamp_(-ONE, ONE)
 
 
+def tile_side(device: torch.device) -> int:
+    return _CPU_SIDE if device.type == "cpu" else _GPU_SIDE
+
+
+def bands(count: int, side: int) -> list[slice]:
+    return [slice(start, start + side) for start in range(0, count, side)]
+
+
 class Pairs:
     """Can be walked twice. Rows and columns count the set in the order of its labels."""
 
@@ -49,8 +57,8 @@ class Pairs:
         self.templates, self.score, self.progress = templates, score, progress
         self.labels, self.order = labels.sort(stable=True)  # most tiles then hold impostors alone
         self.captures = None if captures is None else captures[self.order]
-        side = _CPU_SIDE if templates.is_cpu else _GPU_SIDE
-        self.bands = [slice(start, start + side) for start in range(0, len(labels), side)]
+        side = tile_side(templates.device)
+        self.bands = bands(len(labels), side)
         self.kept: list[Tensor] = []
         count = len(self.bands) * (len(self.bands) + 1) // 2
         self.most_kept = min(_KEPT_PAIRS // side**2, count)

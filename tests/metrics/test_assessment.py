@@ -42,7 +42,7 @@ def scores(first, second):
 
 
 def test_nearness_in_tiles_equals_the_whole_matrix(tmp_path, monkeypatch):
-    monkeypatch.setattr(nearness, "_CPU_SIDE", 7)
+    monkeypatch.setattr("fastpalm.metrics.pairs._CPU_SIDE", 7)
     real, fake = read(write(tmp_path / "real", 9, 4, 0)), read(write(tmp_path / "fake", 8, 3, 1))
     found = nearness.nearness(matcher := PixelMatcher(), real, fake)
     assert matcher.largest == 7 * 7

@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 from torch_fidelity import FeatureExtractorInceptionV3
 
 from fastpalm.metrics import Extractor, frechet_distance
-from fastpalm.metrics.frechet import spread_over_palms
+from fastpalm.metrics.subsets import spread_over_palms
 from tests.metrics import dinov2
 
 random_dinov2 = dinov2.random_dinov2
