@@ -1,4 +1,3 @@
-import json
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,7 +65,7 @@ def run(args: Args) -> int:
     if picture and args.json and picture.resolve() == args.json.resolve():
         raise ValueError(f"{picture} cannot be both the JSON and the picture")
 
-    from fastpalm.data.files import write_whole
+    from fastpalm.data.files import json_file, write_whole
     from fastpalm.metrics import evaluate, report
     from fastpalm.metrics.rates import checked_fars
     from fastpalm.metrics.reports import TITLE
@@ -93,8 +92,7 @@ def run(args: Args) -> int:
             f"({a_few(trained)}), which flatters its figures: --palms picks others"
         )
     if args.json:
-        text = json.dumps(report(matcher, palms, result, trained), indent=2)
-        write_whole(args.json, f"{text}\n".encode())
+        write_whole(args.json, json_file(report(matcher, palms, result, trained)))
         say(f"Wrote {args.json}")
     if picture:
         from fastpalm.metrics.plots import plot

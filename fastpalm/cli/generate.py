@@ -10,8 +10,9 @@ from typing import Annotated
 
 import tyro
 
+from fastpalm.cli.outputs import say_written
 from fastpalm.cli.parsing import parse, parse_with, split_at_equals
-from fastpalm.cli.terminal import counted, progress_bar, say
+from fastpalm.cli.terminal import progress_bar
 
 _PROGRAM = "fastpalm generate"
 
@@ -64,7 +65,5 @@ def main(words: Sequence[str]) -> int:
             progress=progress,
         )
     if team.leads:
-        seconds, kept = time.perf_counter() - start, args.ids * args.samples - written
-        where = f"{args.destination} in {seconds:.1f} s"
-        say(f"Wrote {counted(written, 'image')} to {where}; {kept:,} there already")
+        say_written(written, args.ids * args.samples, args.destination, time.perf_counter() - start)
     return 0

@@ -1,8 +1,10 @@
-"""The files that a command writes beside what it prints."""
+"""The files that a command writes: whether it may, and what it says of them."""
 
 import mmap
 import os
 from pathlib import Path
+
+from fastpalm.cli.terminal import counted, say
 
 _LARGEST_OUTPUT = 2**31  # bytes. A larger file is not ours
 
@@ -23,3 +25,9 @@ def check_free(path: Path, mark: str, command: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK):
         raise ValueError(f"cannot write to {path.parent}")
+
+
+def say_written(written: int, total: int, destination: Path, seconds: float) -> None:
+    """Tell how much of a set of `total` images was new."""
+    where = f"{destination} in {seconds:.1f} s"
+    say(f"Wrote {counted(written, 'image')} to {where}; {total - written:,} there already")

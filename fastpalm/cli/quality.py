@@ -1,4 +1,3 @@
-import json
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -91,7 +90,7 @@ def run(args: Args) -> int:
         raise ValueError(f"--count must be at least 2, got {args.count}")
 
     from fastpalm.cli.matchers import matcher_of
-    from fastpalm.data.files import write_whole
+    from fastpalm.data.files import json_file, write_whole
     from fastpalm.metrics import Extractor, quality
     from fastpalm.metrics.assessment import TITLE
     from fastpalm.ops.devices import pick_device
@@ -130,6 +129,6 @@ def run(args: Args) -> int:
     say("")
     _show_nearness(found.nearness)
     if args.json:
-        write_whole(args.json, f"{json.dumps(found.report(), indent=2)}\n".encode())
+        write_whole(args.json, json_file(found.report()))
         say(f"Wrote {args.json}")
     return 1 if real.failed or generated.failed else 0

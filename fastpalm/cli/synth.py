@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 import tyro
 
 from fastpalm import __version__
-from fastpalm.cli.terminal import counted, progress_bar, say
+from fastpalm.cli.outputs import say_written
+from fastpalm.cli.terminal import progress_bar
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,5 @@ def run(args: Args) -> int:
             line_art=True,
             progress=progress,
         )
-    say(
-        f"Wrote {counted(written, 'image')} to {args.destination} in "
-        f"{time.perf_counter() - start:.1f} s; {args.ids * args.samples - written:,} there already"
-    )
+    say_written(written, args.ids * args.samples, args.destination, time.perf_counter() - start)
     return 0

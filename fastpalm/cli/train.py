@@ -68,6 +68,7 @@ def main(words: Sequence[str]) -> int:
     first = _first_look(words)
 
     from fastpalm.cli.watching import watched
+    from fastpalm.runs.weights import MODEL
     from fastpalm.train import Reading, Saving, Speed, train
     from fastpalm.train.plans import Plan
 
@@ -94,7 +95,5 @@ def main(words: Sequence[str]) -> int:
             observer=watcher,
             **settings,
         )
-        watcher.say(
-            f"Wrote {run.path / 'model.safetensors'} in {time.perf_counter() - start:.0f} s"
-        )
+        watcher.say(f"Wrote {run.path / MODEL} in {time.perf_counter() - start:.0f} s")
     return 1 if watcher.failed else 0

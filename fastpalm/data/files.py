@@ -1,11 +1,22 @@
-"""Files that appear whole or not at all."""
+"""Paths, and files that appear whole or not at all."""
 
 import contextlib
+import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 AnyPath = str | os.PathLike[str]
 PARTIAL = ".fastpalm-partial-"
+
+
+def one_or_more(paths: AnyPath | Sequence[AnyPath]) -> list[AnyPath]:
+    return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
+
+
+def json_file(value: Any) -> bytes:
+    return f"{json.dumps(value, indent=2)}\n".encode()
 
 
 def cause_of(error: Exception) -> str:

@@ -13,7 +13,7 @@ import filelock
 import torch
 
 from fastpalm import __version__
-from fastpalm.data.files import PARTIAL, AnyPath, write_whole
+from fastpalm.data.files import PARTIAL, AnyPath, json_file, write_whole
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -89,7 +89,7 @@ def output_folder(
             for litter in root.glob(f"{PARTIAL}*"):  # of a run that was killed
                 litter.unlink()
             folder = OutputFolder(root)
-            folder.write(MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n")
+            folder.write(MANIFEST, json_file(manifest))
             yield folder
         finally:
             with contextlib.suppress(OSError):

@@ -13,7 +13,7 @@ import torch
 
 from fastpalm import synth
 from fastpalm.data import PalmSet, load_palms, output_folder, write_image_set
-from fastpalm.data.files import AnyPath
+from fastpalm.data.files import AnyPath, json_file
 from fastpalm.data.folders import SHEET, OutputFolder
 from fastpalm.experiments.design import Design, Teacher
 from fastpalm.experiments.report import markdown
@@ -96,7 +96,7 @@ class _Experiment:
             result = evaluate(matcher, palms, device=device)
             found = report(matcher, palms, result)
             self.folder.write(f"{name}.png", plot(result, "png"))
-            self.folder.write(f"{name}.json", f"{json.dumps(found, indent=2)}\n".encode())
+            self.folder.write(f"{name}.json", json_file(found))
         self.scores[title] = found
         text = markdown(self.design, self.split.training_palms, self.scores, self.sheets)
         self.folder.write(REPORT, text.encode())

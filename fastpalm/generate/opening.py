@@ -1,13 +1,12 @@
 """Finds the stream that some runs make together, and writes it as a set."""
 
-import os
 import pkgutil
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from fastpalm import __version__
-from fastpalm.data.files import AnyPath
+from fastpalm.data.files import AnyPath, one_or_more
 from fastpalm.data.sets import Writers, write_image_set
 from fastpalm.data.workers import Progress
 from fastpalm.generate.stream import Sampling, Stream
@@ -26,8 +25,8 @@ _GENERATORS = {
 
 def _matched(runs: Runs) -> tuple[list[tuple[AnyPath, Run]], type[Stream[Any]], type[Sampling]]:
     """Return the runs in the order that their stream takes them, its class, and its options'."""
-    paths = [runs] if isinstance(runs, (str, os.PathLike)) else runs
-    found = sorted(((path, read_run(path)) for path in paths), key=lambda pair: pair[1].recipe)
+    read = [(path, read_run(path)) for path in one_or_more(runs)]
+    found = sorted(read, key=lambda pair: pair[1].recipe)
     recipes = tuple(run.recipe for _, run in found)
     if recipes not in _GENERATORS:
         given = ", ".join(f"{path} is a {run.recipe} run" for path, run in found) or "no runs"

@@ -1,7 +1,6 @@
 """Carries a plan out in a run folder: starts it, or resumes it."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 import torch
 
-from fastpalm.data.files import AnyPath
+from fastpalm.data.files import AnyPath, one_or_more
 from fastpalm.data.folders import output_folder
 from fastpalm.runs import Run, read_run
 from fastpalm.runs.seen import record_seen
@@ -121,8 +120,7 @@ def train(
     **settings: Any,
 ) -> Run:
     """Train a recipe into the folder `out`, or resume it there. `settings` change the preset."""
-    names = [data] if isinstance(data, (str, os.PathLike)) else list(data)
-    plan = Plan.of(recipe, names, preset, init, reading).changed(**settings)
+    plan = Plan.of(recipe, one_or_more(data), preset, init, reading).changed(**settings)
     with joined(device) as team:
         trainer = Trainer(team, speed or Speed(), saving or Saving(), observer or Observer())
         return trainer.run(plan, Path(out))
