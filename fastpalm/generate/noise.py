@@ -63,7 +63,3 @@ class Noise:
     def chance(self, probability: float, *shape: int, step: int = 0) -> Tensor:
         """Draw booleans."""
         return self._shaped(self._levels(shape, step) < round(probability * LEVELS), shape)
-
-    def dropout(self, rate: float, *shape: int, step: int = 0) -> Tensor:
-        """Draw float32 to multiply by: 0 at this rate, else 1 / (1 - rate)."""
-        return self.chance(1 - rate, *shape, step=step) / (1 - rate)

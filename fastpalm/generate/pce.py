@@ -83,10 +83,8 @@ class PceStream(Stream[PceSampling]):
 
     def render(self, ids: Numbers, samples: Numbers, patterns: Tensor | None) -> Tensor:
         assert patterns is not None
-        noise, generator = (
-            Noise(self.seed, "skin", ids, samples, self.device),
-            self.texture.generator,
-        )
+        noise = Noise(self.seed, "skin", ids, samples, self.device)
+        planes = noise.normal(self.texture.generator.noise_count, step=1)
         z = noise.normal(self.texture.spec.latent)
-        palms: Tensor = self._draw(patterns * 2 - 1, z, noise.normal(generator.noise_count, step=1))
+        palms: Tensor = self._draw(patterns * 2 - 1, z, planes)
         return palms

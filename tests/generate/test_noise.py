@@ -9,7 +9,7 @@ from fastpalm.generate.poses import half_mirrored, turned_and_zoomed
 DRAWS = {
     "normal": lambda noise: noise.normal(3, 7, step=5),
     "uniform": lambda noise: noise.uniform(3, 7, step=5),
-    "dropout": lambda noise: noise.dropout(0.5, 3, 7, step=5),
+    "chance": lambda noise: noise.chance(0.5, 3, 7, step=5).float(),
 }
 
 
@@ -45,11 +45,10 @@ def test_samples_share_the_noise_of_their_identity():
     assert not torch.equal(first, other)
 
 
-@pytest.mark.parametrize("rate", [0, 0.2, 0.5])
-def test_dropout_keeps_the_mean(rate):
-    mask = Noise(0, "a", [0], [0]).dropout(rate, 2**16)
-    assert (mask == 0).float().mean() == pytest.approx(rate, abs=0.006)
-    assert mask.max() == pytest.approx(1 / (1 - rate))
+@pytest.mark.parametrize("probability", [1, 0.8, 0.5])
+def test_a_chance_comes_up_at_its_probability(probability):
+    coins = Noise(0, "a", [0], [0]).chance(probability, 2**16)
+    assert coins.float().mean() == pytest.approx(probability, abs=0.006)
 
 
 def test_poses_are_whole_degrees_and_a_small_zoom_even_under_autocast():
