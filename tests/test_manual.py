@@ -14,7 +14,7 @@ from fastpalm.data import to_bytes, write_image
 from fastpalm.synth import crease_palms
 from fastpalm.train import train
 from fastpalm.train.plans import Plan
-from tests.train.test_recipes import tiny
+from tests.train.tiny import tiny
 
 CHECKOUT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in CHECKOUT.glob("docs/*.md"))]

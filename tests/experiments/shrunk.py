@@ -4,7 +4,7 @@ import sys
 
 from fastpalm.cli import main
 from fastpalm.experiments import Design
-from tests.train.test_recipes import tiny
+from tests.train.tiny import tiny
 
 
 def shrink(setattr=setattr):

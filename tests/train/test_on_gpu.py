@@ -8,7 +8,7 @@ import torch
 from fastpalm.runs import load_model
 from fastpalm.train import Saving, Speed, train
 from fastpalm.train.catalogue import RECIPES
-from tests.train.test_recipes import tiny
+from tests.train.tiny import tiny
 from tests.train.toy import StopAt, write_set
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")

@@ -1,6 +1,5 @@
 """What holds for every recipe."""
 
-import importlib
 import inspect
 import json
 import subprocess
@@ -18,21 +17,16 @@ from fastpalm.bench.recipe_cases import ready_stepper
 from fastpalm.cli import train as command
 from fastpalm.runs import load_model
 from fastpalm.runs.weights import MODELS
-from fastpalm.train import Saving, Speed, train
+from fastpalm.train import Speed, train
 from fastpalm.train.catalogue import RECIPES
 from fastpalm.train.checkpoints import progress_of
 from fastpalm.train.plans import Plan
 from fastpalm.train.stepper import Stepper, tuned_for
-from tests.train.toy import StopAt, write_set
+from tests.train.tiny import switched_on, tiny
+from tests.train.toy import OFTEN, StopAt, write_set
 
 CPU = torch.device("cpu")
-OFTEN = Saving(log_every=2, checkpoint_seconds=0)
 every_recipe = pytest.mark.parametrize("recipe", RECIPES)
-
-
-def tiny(recipe):
-    changes = importlib.import_module(f"tests.train.tiny.{recipe.replace('-', '_')}").CHANGES
-    return changes | {"steps": 4, "batch": 4, "epochs": None}
 
 
 @pytest.fixture(scope="module")
@@ -99,12 +93,6 @@ def test_the_paper_preset_takes_a_step(recipe, palms, tmp_path):
     before = [weight.clone() for weight in stepper.recipe.model.parameters()]
     assert stepper(0)[1].isfinite().all()
     assert not all(map(torch.equal, before, stepper.recipe.model.parameters()))
-
-
-def switched_on(recipe):
-    """Tiny networks of the paper's kind, with the branches that are off by default."""
-    module = importlib.import_module(f"tests.train.tiny.{recipe.replace('-', '_')}")
-    return [tiny(recipe), *([tiny(recipe) | module.OTHER] if hasattr(module, "OTHER") else [])]
 
 
 @every_recipe

@@ -10,9 +10,11 @@ from torch import nn
 
 from fastpalm.models.model import Model
 from fastpalm.runs.weights import MODELS
-from fastpalm.train import Observer
+from fastpalm.train import Observer, Saving
 from fastpalm.train.catalogue import RECIPES
 from fastpalm.train.recipe import Config, Recipe
+
+OFTEN = Saving(log_every=2, checkpoint_seconds=0)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from fastpalm.train.catalogue import RECIPES
 from fastpalm.train.plans import Plan
 from fastpalm.train.processes import Team, joined
 from tests.train import toy
-from tests.train.test_recipes import OFTEN, tiny
+from tests.train.tiny import tiny
+from tests.train.toy import OFTEN
 
 
 def digest(tensors):
