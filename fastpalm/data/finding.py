@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fastpalm.data.files import AnyPath
+from fastpalm.data.files import AnyPath, cause_of
 from fastpalm.data.folders import MANIFEST, SHEET
 
 SUFFIXES = (
@@ -56,7 +56,7 @@ def find_images(source: AnyPath, *, skip: Callable[[Path], bool] | None = None) 
                 else:
                     listing.skipped.append(name)
             except OSError as error:
-                listing.unreadable[name] = error.strerror or str(error)
+                listing.unreadable[name] = cause_of(error)
 
     visit("", (source.resolve(),))
     return listing

@@ -12,7 +12,7 @@ from fastpalm.synth.randomness import (
     NORMAL,
     Integers,
     checked_integers,
-    checked_pairs,
+    host_pairs,
     identity_keys,
     levels,
     sample_keys,
@@ -37,7 +37,7 @@ class Noise:
         if samples is None:
             keys = identity_keys(seed, f"{name} by identity", on_host(checked_integers("ids", ids)))
         else:
-            identities, numbers = map(on_host, checked_pairs(ids, samples))
+            identities, numbers = host_pairs(ids, samples)
             keys = sample_keys(identity_keys(seed, name, identities), numbers)
         self.device = torch.device(device)
         self._keys = keys if self.device.type == "cpu" else upload(keys, self.device)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from fastpalm.models.precision import Precision, autocast
 from fastpalm.ops.checks import check_choice
-from fastpalm.synth.arrays import Numbers, on_host
-from fastpalm.synth.randomness import Integers, checked_pairs, stream_salt
+from fastpalm.synth.arrays import Numbers
+from fastpalm.synth.randomness import Integers, host_pairs, stream_salt
 
 Network = Callable[..., Tensor]
 
@@ -79,7 +79,7 @@ class Stream(Generic[Options]):
             )
 
     def _checked(self, ids: Integers, samples: Integers) -> tuple[Numbers, Numbers]:
-        identities, numbers = map(on_host, checked_pairs(ids, samples))
+        identities, numbers = host_pairs(ids, samples)
         self.check_samples(1 + int(numbers.any()))
         return identities, numbers
 

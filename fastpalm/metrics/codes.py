@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fastpalm.data.workers import BATCH_PIXELS
-from fastpalm.ops.checks import FLOATS, check_image
+from fastpalm.ops.checks import FLOATS_OR_BYTES, check_image
 from fastpalm.ops.filter_primitives import filter_max
 from fastpalm.ops.options import Options
 from fastpalm.ops.reference.masks import round_off
@@ -72,7 +72,7 @@ class CodeMatcher:
 
     def encode(self, images: Tensor) -> Tensor:
         """(N, 1, 128, 128) uint8 or float -> (N, 2, 67, 67) int8: each cell's sum of directions."""
-        check_image(images, (*FLOATS, torch.uint8))
+        check_image(images, FLOATS_OR_BYTES)
         if images.shape[1:] != (1, self.size, self.size):
             wanted = f"(N, 1, {self.size}, {self.size})"
             raise ValueError(f"images must have shape {wanted}, got {tuple(images.shape)}")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fastpalm.data.files import AnyPath
 from fastpalm.data.workers import Progress
 from fastpalm.models.precision import Precision, autocast
-from fastpalm.ops.checks import FLOATS, check_choice, check_image
+from fastpalm.ops.checks import FLOATS_OR_BYTES, check_choice, check_image
 from fastpalm.synth.arrays import Device
 
 Network = Literal["dinov2", "inception"]
@@ -100,7 +100,7 @@ class Extractor:
 
         Floats are rounded to 8 bits, so a set scores the same before and after it is written.
         """
-        check_image(images, (*FLOATS, torch.uint8))
+        check_image(images, FLOATS_OR_BYTES)
         if images.shape[1] not in (1, 3) or not len(images):
             raise ValueError(f"images must be (N, 1 or 3, H, W), N > 0, got {tuple(images.shape)}")
         features, step = [], _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH

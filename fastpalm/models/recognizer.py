@@ -10,7 +10,7 @@ from fastpalm.models.backbones import TimmNetwork, iresnet50, mobile_face_net
 from fastpalm.models.grid_net import GridNet, LocalContrast
 from fastpalm.models.model import Model
 from fastpalm.nn import LFEB
-from fastpalm.ops.checks import FLOATS, check_image
+from fastpalm.ops.checks import FLOATS_OR_BYTES, check_image
 
 _PAPERS = {"mobilefacenet": mobile_face_net, "iresnet50": iresnet50}
 OUR_BACKBONES = ("grid", *_PAPERS)
@@ -50,7 +50,7 @@ class Recognizer(Model[RecognizerSpec]):
 
     def forward(self, images: Tensor) -> Tensor:
         """(N, 1, H, W) grey, uint8 or float in [0, 1] -> (N, dimensions) float32 of unit length."""
-        check_image(images, (*FLOATS, torch.uint8))
+        check_image(images, FLOATS_OR_BYTES)
         if images.shape[1] != 1:
             raise ValueError(f"images must be grey, (N, 1, H, W), got {tuple(images.shape)}")
         x = images / 255 if images.dtype == torch.uint8 else images.float()

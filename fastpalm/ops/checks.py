@@ -9,6 +9,7 @@ from torch import Tensor
 from fastpalm.ops.backends import Backend
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+FLOATS_OR_BYTES = (*FLOATS, torch.uint8)
 BACKENDS: tuple[str, ...] = get_args(Backend)
 # Kernels count a plane's pixels, padding included, in 32 bits. A batch has no such limit.
 MOST_PLANE_PIXELS = 2**30

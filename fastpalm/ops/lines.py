@@ -1,6 +1,5 @@
 """The public line ops. Images are (N, C, H, W), and each (n, c) plane is treated alone."""
 
-import torch
 from torch import Tensor
 
 from fastpalm.kernels.bank import Padding, Profile, line_filter
@@ -8,7 +7,7 @@ from fastpalm.ops import filter_primitives, mask_primitives
 from fastpalm.ops.backends import Backend
 from fastpalm.ops.checks import (
     BACKENDS,
-    FLOATS,
+    FLOATS_OR_BYTES,
     check_beside,
     check_choice,
     check_image,
@@ -25,8 +24,6 @@ from fastpalm.ops.options import (
 from fastpalm.ops.outputs import image_like, sum_dtype
 from fastpalm.ops.reference import filters, masks
 from fastpalm.ops.registry import wants_grad
-
-_FLOATS_OR_BYTES = (*FLOATS, torch.uint8)
 
 
 def _strongest(x: Tensor, indexed: bool, options: Options) -> tuple[Tensor, Tensor]:
@@ -78,7 +75,7 @@ def crease_energy(x: Tensor, *, preset: Preset = "paper", backend: Backend = "au
 
     (N, C, H, W) -> (N, C, H, W), same dtype; uint8 is read as value / 255 and gives float32.
     """
-    check_image(x, _FLOATS_OR_BYTES)
+    check_image(x, FLOATS_OR_BYTES)
     return _strongest(x, wants_grad(x), preset_options(preset, backend))[0]
 
 
@@ -105,7 +102,7 @@ def pcem(
     (N, C, H, W) -> (N, C, H, W), same dtype; uint8 is read as value / 255 and gives float32.
     Energy that may be round-off alone is never kept, so flat areas stay 0.
     """
-    check_image(x, _FLOATS_OR_BYTES)
+    check_image(x, FLOATS_OR_BYTES)
     fraction = checked_fraction(fraction)
     options = preset_options(preset, backend)
     if filters.to_onnx():

@@ -6,14 +6,14 @@ from torch import Tensor
 
 from fastpalm.ops import rasterize_bezier
 from fastpalm.synth import skin
-from fastpalm.synth.arrays import Array, Device, on_host, upload
+from fastpalm.synth.arrays import Array, Device, upload
 from fastpalm.synth.batches import distinct
 from fastpalm.synth.bezier_creases import sample_bezier_creases
 from fastpalm.synth.paper import on_paper
 from fastpalm.synth.randomness import (
     Draws,
     Integers,
-    checked_pairs,
+    host_pairs,
     identity_keys,
     sample_keys,
     unit_vectors,
@@ -86,7 +86,7 @@ def crease_palms(
     An image depends on (seed, id, sample) alone. It is drawn at 128x128, and resized.
     """
     size, place = checked_side(size), torch.device(device)
-    identities, numbers = map(on_host, checked_pairs(ids, samples))
+    identities, numbers = host_pairs(ids, samples)
     keys = sample_keys(identity_keys(seed, "crease palms", identities), numbers)
     sample = Draws(keys, skin.POSE_DRAWS + skin.LIGHT_DRAWS)
     unique, repeat = distinct(identities, place)
@@ -101,7 +101,7 @@ def vein_palms(
     Each image lies exactly over the pattern of the same seed, id and sample, which has its pose.
     """
     size, place = checked_side(size), torch.device(device)
-    identities, numbers = map(on_host, checked_pairs(ids, samples))
+    identities, numbers = host_pairs(ids, samples)
     keys = sample_keys(identity_keys(seed, "vein palms", identities), numbers)
     sample = Draws(keys, 1 + skin.LIGHT_DRAWS)
     ink = 1 - vein_patterns(identities, numbers, seed=seed, size=skin.SIDE, device=place)

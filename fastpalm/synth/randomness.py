@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fastpalm.synth.arrays import Array, Table, cast, library
+from fastpalm.synth.arrays import Array, Numbers, Table, cast, library, on_host
 from fastpalm.synth.native import native
 
 Integers = Sequence[int] | NDArray[np.integer] | Tensor
@@ -68,6 +68,11 @@ def checked_pairs(ids: Integers, samples: Integers) -> tuple[Array, Array]:
     if len(pair[0]) != len(pair[1]):
         raise ValueError(f"ids and samples must be equally long, got {len(ids)} and {len(samples)}")
     return pair
+
+
+def host_pairs(ids: Integers, samples: Integers) -> tuple[Numbers, Numbers]:
+    identities, numbers = checked_pairs(ids, samples)
+    return on_host(identities), on_host(numbers)
 
 
 def stream_salt(seed: int, stream: str) -> int:

@@ -6,11 +6,11 @@ from torch import Tensor
 
 from fastpalm.ops.vessels import ABSORPTION, Absorption, project_vessels
 from fastpalm.synth import trunks
-from fastpalm.synth.arrays import Array, Device, Table, on_host, upload
+from fastpalm.synth.arrays import Array, Device, Table, upload
 from fastpalm.synth.randomness import (
     Draws,
     Integers,
-    checked_pairs,
+    host_pairs,
     identity_keys,
     sample_keys,
     unit_vectors,
@@ -66,7 +66,7 @@ def vein_strokes(
     device: Device = "cpu",
 ) -> Strokes:
     """Return the geometry that `vein_patterns` draws: the creases' segments, then the vessels'."""
-    identities, numbers = map(on_host, checked_pairs(ids, samples))
+    identities, numbers = host_pairs(ids, samples)
     place = torch.device(device)
     trees = vein_trees(identities, seed=seed, device=place)
     keys = sample_keys(identity_keys(seed, "vein samples", identities), numbers)

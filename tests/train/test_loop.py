@@ -22,9 +22,7 @@ from fastpalm.runs.seen import trained_palms
 from fastpalm.train import Reading, Saving, Speed, train
 from fastpalm.train.checkpoints import progress_of
 from tests.train import toy
-from tests.train.toy import StopAt
-
-OFTEN = Saving(log_every=2, checkpoint_seconds=0)
+from tests.train.toy import OFTEN, StopAt
 
 
 @pytest.fixture(autouse=True)
