@@ -23,7 +23,8 @@ held = 1024 * int(re.findall(r"VmData:\\s*(\\d+)", Path("/proc/self/status").rea
 resource.setrlimit(resource.RLIMIT_DATA, (held + 2**29,) * 2)
 one = torch.ones(1, 1, 1, 1)
 for case in json.loads(sys.argv[1]):
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as said:
+    said = io.StringIO()
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(said):
         if case.startswith("fastpalm "):
             assert main(case.split()[1:]) == 1, case
         else:

@@ -32,8 +32,8 @@ def fastpalm(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help(fastpalm, capsys, command):
     assert command in fastpalm("--help")[1]
-    with pytest.raises(SystemExit, match="0"):
-        main([command, "--help"])
+    with pytest.raises(SystemExit, match=r"^0$"):
+        raise SystemExit(main([command, "--help"]))
     assert f"fastpalm {command}" in capsys.readouterr().out
 
 

@@ -8,7 +8,8 @@ def _module(recipe):
 
 
 def tiny(recipe):
-    return _module(recipe).CHANGES | {"steps": 4, "batch": 4, "epochs": None}
+    batch = 8 if recipe == "recognizer" else 4  # each of two processes needs two pairs
+    return _module(recipe).CHANGES | {"steps": 4, "batch": batch, "epochs": None}
 
 
 def switched_on(recipe):
