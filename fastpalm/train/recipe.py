@@ -56,6 +56,8 @@ class Config:
             checked_count("steps", self.steps, MOST_STEPS)
         elif self.epochs is None or self.epochs <= 0:
             raise ValueError(f"epochs must be above 0, got {self.epochs}")
+        else:
+            check_range("epochs", self.epochs, 0, MOST_STEPS)
         if not 0 <= self.ema < 1:
             raise ValueError(f"ema must be at least 0 and below 1, got {self.ema}")
 

@@ -197,6 +197,7 @@ def test_a_run_grows_but_takes_no_other_settings_or_data(palms, tmp_path):
         ({"reading": Reading(palms="1-2")}, "12 images of 3 palms"),
         ({"init": out}, "another folder than --init"),
         ({"steps": 5, "epochs": 1}, "not both"),
+        ({"epochs": 1e308}, "epochs must be from"),
         ({"width": 1}, "setting must be one of"),
     ]:
         with pytest.raises(ValueError, match=cause):
