@@ -74,10 +74,11 @@ def test_two_processes_stay_in_step_and_one_takes_over(trained_by_two, palms):
         assert first["weights"] == second["weights"], recipe
         assert first["batch"] != second["batch"], recipe
         assert first["whole"] == first["resumed"], recipe
-        assert progress_of(out / "whole") == {"format": 1, "step": 4, "batch": 4, "processes": 2}
+        same = {"format": 1, "batch": tiny(recipe)["batch"]}
+        assert progress_of(out / "whole") == same | {"step": 4, "processes": 2}
         options = {"preset": "small", "device": "cpu", **tiny(recipe), "steps": 5}
         assert train(recipe, palms, out / "whole", **options).digest != first["whole"]
-        assert progress_of(out / "whole") == {"format": 1, "step": 5, "batch": 4, "processes": 1}
+        assert progress_of(out / "whole") == same | {"step": 5, "processes": 1}
 
 
 def test_two_processes_take_the_step_of_one_with_the_whole_batch(trained_by_two):
