@@ -70,12 +70,16 @@ def _choose(backend: str, device: torch.device, double: bool, drawing: bool) -> 
 
 def kernels_for(backend: str, x: Tensor, drawing: bool = False) -> Kernels:
     """Return the inner loops for a tensor. A backend asked for by name runs or raises."""
-    return _choose(_STANDS_FOR.get(backend, backend), x.device, x.dtype == torch.float64, drawing)
+    backend = backend if drawing else _STANDS_FOR.get(backend, backend)
+    return _choose(backend, x.device, x.dtype == torch.float64, drawing)
 
 
 @contextlib.contextmanager
 def reference_ops() -> Iterator[None]:
-    """Make `auto` the reference in all threads, to time a whole model without our kernels."""
+    """Make the line ops' `auto` the reference in all threads, to time a model without our kernels.
+
+    Drawing stays fast: the reference rasterizer takes seconds a step, which no one would bear.
+    """
     _STANDS_FOR["auto"] = "reference"
     try:
         yield

@@ -67,7 +67,7 @@ def test_every_drawing_peer_draws_the_same_strokes(name):
 @pytest.mark.parametrize("name", ["step-pce-texture", "generate-pce-palm"])
 def test_only_our_networks_run_on_our_kernels(name, monkeypatch):
     used, choose = [], backends._choose
-    monkeypatch.setattr(backends, "_choose", lambda *args: used.append(args[0]) or choose(*args))
+    monkeypatch.setattr(backends, "_choose", lambda *args: used.append(args) or choose(*args))
     (case,) = bench.select([name])
     session = Session(replace(case, batch=2, **({"samples": 1} if "generate" in name else {})))
     for contender, backend in zip(session.trial.contenders, ["auto", "reference"], strict=False):
@@ -75,7 +75,7 @@ def test_only_our_networks_run_on_our_kernels(name, monkeypatch):
         used.clear()
         for _ in range(2):
             call()
-        assert set(used) == {backend}
+        assert {name for name, *_, drawing in used if not drawing} == {backend}
 
 
 @dataclass(frozen=True, kw_only=True)
