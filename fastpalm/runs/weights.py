@@ -61,9 +61,7 @@ def _described(run: AnyPath) -> tuple[Path, dict[str, Any]]:
 def read_run(run: AnyPath) -> Run:
     """Describe a finished run, given its folder or its model file, without loading it."""
     path, about = _described(run)
-    return Run(
-        path.parent, about["recipe"], about["preset"], about.get("steps", 0), about["digest"]
-    )
+    return Run(path.parent, about["recipe"], about["preset"], about["steps"], about["digest"])
 
 
 def _tupled(value: Any) -> Any:
