@@ -15,13 +15,14 @@ from torch import Tensor
 
 from fastpalm.bench.case import Call, Case, Contender, Trial, relative_error
 from fastpalm.bench.results import BASELINE
-from fastpalm.models.precision import Precision
 from fastpalm.ops.backends import reference_ops
 from fastpalm.ops.devices import pick_device
+from fastpalm.speed_options import Precision
 
 if TYPE_CHECKING:  # the training stack is an extra, which the cases of the ops do without
+    from fastpalm.speed_options import Speed
     from fastpalm.train.plans import Plan
-    from fastpalm.train.stepper import Speed, Stepper
+    from fastpalm.train.stepper import Stepper
 
 _OURS, _COMPILED = "fastpalm", "bfloat16 + compile"
 _DIFFUSION_BATCH = 32

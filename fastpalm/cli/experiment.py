@@ -1,12 +1,11 @@
-from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Literal
 
 import tyro
 
-from fastpalm.cli.parsing import parse_with
 from fastpalm.set_options import SetOptions
+from fastpalm.speed_options import Speed
 
 
 @dataclass(frozen=True)
@@ -40,16 +39,15 @@ class Args:
     device: str = "auto"
     """auto (a GPU where there is one), cpu, cuda, cuda:1..."""
     set: tyro.conf.OmitArgPrefixes[SetOptions] = field(default_factory=SetOptions)
+    speed: tyro.conf.OmitArgPrefixes[Speed] = field(default_factory=Speed)
 
 
-def main(words: Sequence[str]) -> int:
+def run(args: Args) -> int:
     from fastpalm.cli.watching import watched
     from fastpalm.experiments import Design, run_experiment
     from fastpalm.experiments.report import table
     from fastpalm.experiments.running import REPORT
-    from fastpalm.train import Speed
 
-    args = parse_with(Args, words, "fastpalm experiment", speed=Speed())
     design = Design(**{x.name: getattr(args, x.name) for x in fields(Design)})
     with watched() as watcher:
         scores = run_experiment(

@@ -7,8 +7,9 @@ from typing import ClassVar, Generic, TypeVar, get_args
 import torch
 from torch import Tensor, nn
 
-from fastpalm.models.precision import Precision, autocast
+from fastpalm.models.precision import autocast
 from fastpalm.ops.checks import check_choice
+from fastpalm.speed_options import Precision
 from fastpalm.synth.arrays import Numbers
 from fastpalm.synth.randomness import Integers, host_pairs, stream_salt
 

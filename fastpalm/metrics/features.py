@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from fastpalm.data.files import AnyPath
 from fastpalm.data.workers import Progress
-from fastpalm.models.precision import Precision, autocast
+from fastpalm.models.precision import autocast
 from fastpalm.ops.checks import FLOATS_OR_BYTES, check_choice, check_image
+from fastpalm.speed_options import Precision
 from fastpalm.synth.arrays import Device
 
 Network = Literal["dinov2", "inception"]

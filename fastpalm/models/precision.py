@@ -1,12 +1,11 @@
 """When networks run in bfloat16."""
 
-from typing import Literal, get_args
+from typing import get_args
 
 import torch
 
 from fastpalm.ops.checks import check_choice
-
-Precision = Literal["auto", "bfloat16", "float32"]
+from fastpalm.speed_options import Precision
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

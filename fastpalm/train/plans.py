@@ -9,13 +9,14 @@ from fastpalm.data.files import AnyPath
 from fastpalm.data.workers import Progress
 from fastpalm.ops.checks import check_choice, checked_count
 from fastpalm.runs import is_run, load_model, read_run
+from fastpalm.speed_options import Speed
 from fastpalm.train.batches import TrainingData
 from fastpalm.train.catalogue import recipe_named
 from fastpalm.train.processes import Team
 from fastpalm.train.reading import Opener, Reading, is_synthetic
 from fastpalm.train.recipe import MOST_STEPS, Config, Preset
 from fastpalm.train.sources import Source
-from fastpalm.train.stepper import Speed, Stepper, reseed
+from fastpalm.train.stepper import Stepper, reseed
 
 
 @dataclass(frozen=True)

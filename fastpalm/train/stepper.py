@@ -3,31 +3,19 @@
 import contextlib
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fastpalm.models.precision import Precision, autocast
+from fastpalm.models.precision import autocast
+from fastpalm.speed_options import Speed
 from fastpalm.synth.randomness import stream_salt
 from fastpalm.train.batches import TrainingData
 from fastpalm.train.recipe import Recipe, Tensors
 from fastpalm.train.replay import Replay
 
 _MOST_GRAPHS = 64  # of one class of network: past its limit, torch.compile gives up
-
-
-@dataclass(frozen=True)
-class Speed:
-    """How steps are run. These may change when a run resumes."""
-
-    precision: Precision = "auto"
-    """auto is bfloat16 where the device has it in hardware."""
-    compile: bool | None = None
-    """Run the networks through torch.compile. By default on a GPU."""
-    graphs: bool | None = None
-    """Replay each step as one CUDA graph. By default on a GPU that trains alone."""
 
 
 def reseed(device: torch.device, seed: int, purpose: str) -> None:

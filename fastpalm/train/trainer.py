@@ -13,6 +13,7 @@ from fastpalm.data.folders import output_folder
 from fastpalm.runs import Run, read_run
 from fastpalm.runs.seen import record_seen
 from fastpalm.runs.weights import MODEL, save_model
+from fastpalm.speed_options import Speed
 from fastpalm.train.checkpoints import load_checkpoint, progress_of
 from fastpalm.train.loop import Saving, run_steps
 from fastpalm.train.observer import Observer
@@ -21,7 +22,7 @@ from fastpalm.train.processes import Team, joined
 from fastpalm.train.reading import Reading
 from fastpalm.train.recipe import Preset
 from fastpalm.train.sources import SetSource, Source
-from fastpalm.train.stepper import Speed, Stepper, reseed, tuned_for
+from fastpalm.train.stepper import Stepper, reseed, tuned_for
 
 
 def check_outside(folder: Path, data: Sequence[AnyPath]) -> None:
