@@ -1,6 +1,7 @@
 """The processes that share one run under `torchrun`."""
 
 import contextlib
+import importlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -59,6 +60,9 @@ def joined(name: str | torch.device) -> Iterator[Team]:
     device = pick_device(name)
     with torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext():
         if ours := int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
+            # Imported later, as optimizers do, it would hold the group in its default arguments.
+            # The group's threads would then outlive it, and might abort the process at its exit.
+            importlib.import_module("torch.distributed.nn")
             dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
         shared = dist.is_available() and dist.is_initialized()
         yield Team(device, dist.get_rank(), dist.get_world_size()) if shared else Team(device)

@@ -54,3 +54,5 @@ if __name__ == "__main__":
     with joined(torch.device("cpu")) as team:
         train_each(*map(Path, sys.argv[1:]), team)
         averaged(*map(Path, sys.argv[1:]), team)
+    # A thread of Gloo's that outlives the group may abort the process as Python ends.
+    assert not [x for x in Path("/proc/self/task").glob("*/comm") if "gloo" in x.read_text()]
