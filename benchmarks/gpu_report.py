@@ -25,7 +25,7 @@ CHECKOUT = Path(__file__).parents[1]
 def shrunk(case: Case) -> Case:
     case = replace(case, device="cpu", batch=min(case.batch, 2), h100_floor=None)
     if isinstance(case, NetworkCase):
-        return replace(case, preset="small", batch=2)
+        return replace(case, preset="small", batch=4)
     return replace(case, size=24) if isinstance(case, LineCase) else case
 
 

@@ -35,7 +35,14 @@ class Matcher(Protocol):
 
 
 def templates(matcher: Matcher, images: Tensor, device: str | torch.device) -> Tensor:
-    return torch.cat([matcher.encode(batch.to(device)) for batch in torch.split(images, _BATCH)])
+    """Encode into one tensor: joining batches afterwards would hold large embeddings twice."""
+    codes = torch.empty(0)
+    for start in range(0, len(images), _BATCH):
+        batch = matcher.encode(images[start : start + _BATCH].to(device))
+        if not start:
+            codes = batch.new_empty((len(images), *batch.shape[1:]))
+        codes[start : start + _BATCH] = batch
+    return codes
 
 
 @torch.no_grad()

@@ -172,6 +172,8 @@ def test_the_gpu_report_rehearses_on_the_cpu(tmp_path, monkeypatch):
     script = CHECKOUT / "benchmarks" / "gpu_report.py"
     options = ["--tiny", "--no-tests", "--no-compiled-peers", "--seconds", "0.001"]
     subprocess.run(
-        [sys.executable, script, "pcem-batch256", *options, "--out", tmp_path], check=True
+        [sys.executable, script, "pcem-batch256", "step-recognizer", *options, "--out", tmp_path],
+        check=True,
     )
     assert "| pcem-batch256 | cpu |" in (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "| step-recognizer | fastpalm |" in (tmp_path / "report.md").read_text(encoding="utf-8")
