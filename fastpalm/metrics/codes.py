@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fastpalm.data.workers import BATCH_PIXELS
+from fastpalm.models.precision import has_byte_products
 from fastpalm.ops.checks import FLOATS_OR_BYTES, check_image
 from fastpalm.ops.filter_primitives import filter_max
 from fastpalm.ops.options import Options
@@ -28,16 +29,6 @@ _SHIFTS = [
 # All that is summed is a small whole number, so a score has the same bits in any order of adding.
 _PIXEL_LENGTH = 7  # a cell's 16 fit a byte
 _BLOCK_LENGTH = 512  # its values are clipped to a byte only where most of the block is blank
-
-
-def _has_byte_products(device: torch.device) -> bool:
-    """Without these instructions torch multiplies bytes in a plain loop, slower than floats."""
-    return (
-        device.type == "cpu"
-        and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
-        and bool(torch.backends.mkldnn.enabled)
-        and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
-    )
 
 
 def _window_sums(x: Tensor, count: int, *, spacing: int = 1, stride: int = 1) -> Tensor:
@@ -97,7 +88,7 @@ class CodeMatcher:
     def score(self, first: Tensor, second: Tensor) -> Tensor:
         """Codes of A and of B images -> (A, B) float64: the mean of each block's best cosine."""
         # torch's product of bytes is wrong for a matrix of one row, and gains little on a few.
-        in_bytes = min(len(first), len(second)) >= 16 and _has_byte_products(first.device)
+        in_bytes = min(len(first), len(second)) >= 16 and has_byte_products(first.device)
         multiply = torch._int_mm if in_bytes else torch.mm
         terms, sums = (torch.int8, torch.int32) if in_bytes else (torch.float32, torch.float32)
         left, right = _Blocks(first, terms), _Blocks(second, terms)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from fastpalm.metrics.pairs import NO_PAIR, ONE, Pairs
 
@@ -15,8 +16,43 @@ BIN_TICKS = 1 << _BIN_BITS
 BINS = 2 * ONE // BIN_TICKS + 1  # from -1 up; the last holds a score of 1 alone
 NO_SCORE = -ONE - 1
 
+_KEPT_PAIRS = 2**26  # of five bytes
 
-def count_bins(pairs: Pairs) -> tuple[Counts, NDArray[np.int32]]:
+
+def _above(floor: int, ticks: Tensor, kinds: Tensor) -> tuple[Tensor, Tensor]:
+    if not floor:
+        return ticks, kinds
+    high = ticks >= floor * BIN_TICKS - ONE
+    if not kinds.ndim:
+        return ticks[high], kinds
+    high &= kinds != NO_PAIR
+    return ticks[high], kinds[high]
+
+
+class HighScores:
+    """Keeps the scores from the bin `floor` up, where thresholds lie, to spare a second walk."""
+
+    def __init__(self, pairs: Pairs) -> None:
+        self.total = len(pairs.labels) * (len(pairs.labels) - 1) // 2
+        self.floor, self.held = 0, 0
+        self.parts: list[tuple[Tensor, Tensor]] = []  # ticks and kinds
+
+    def add(self, ticks: Tensor, kinds: Tensor, counts: Tensor) -> None:
+        """Take a tile. `counts` are those of the walk so far."""
+        kinds = kinds.char().flatten() if kinds.ndim else kinds
+        self.parts.append(_above(self.floor, ticks.flatten(), kinds))
+        self.held += len(self.parts[-1][0])
+        if self.held > _KEPT_PAIRS:
+            # If the pairs to come are like those so far, this floor will leave some room.
+            from_top = counts.sum(0).flip(0).cumsum(0)
+            room = int(from_top[-1]) * (3 * _KEPT_PAIRS // 4) // self.total
+            self.floor = max(self.floor, int((from_top > room).sum()))
+            for index, part in enumerate(self.parts):  # in place, or they would be held twice
+                self.parts[index] = _above(self.floor, *part)
+            self.held = sum(len(ticks) for ticks, _ in self.parts)
+
+
+def count_bins(pairs: Pairs, high: HighScores | None = None) -> tuple[Counts, NDArray[np.int32]]:
     """Return (kinds, BINS) counts of pairs, and (kinds, N) each item's highest tick."""
     device = pairs.labels.device
     counts = torch.zeros(NO_PAIR, BINS, dtype=torch.int64, device=device)
@@ -25,6 +61,8 @@ def count_bins(pairs: Pairs) -> tuple[Counts, NDArray[np.int32]]:
         cells = (ticks >> _BIN_BITS).add_(kinds * BINS + BINS // 2).flatten()
         found = cells.bincount(minlength=counts.numel())[: counts.numel()].view_as(counts)
         counts += found
+        if high is not None:
+            high.add(ticks, kinds, counts)
         for kind in found.sum(1).nonzero().flatten().tolist():
             own = ticks.where(kinds == kind, NO_SCORE) if kinds.ndim else ticks
             best[kind, rows].clamp_(min=own.amax(1))
@@ -32,16 +70,17 @@ def count_bins(pairs: Pairs) -> tuple[Counts, NDArray[np.int32]]:
     return counts.cpu().numpy(), best.cpu().numpy()
 
 
-def count_ticks(pairs: Pairs, bins: Sequence[int]) -> Counts:
+def count_ticks(pairs: Pairs, high: HighScores, bins: Sequence[int]) -> Counts:
     """Return (kinds, len(bins), BIN_TICKS) counts of pairs, for bins in rising order."""
     device = pairs.labels.device
     chosen = torch.tensor(bins, device=device)
     wanted = torch.zeros(BINS, dtype=torch.bool, device=device).index_fill_(0, chosen, True)
     counts = torch.zeros(NO_PAIR + 1, len(bins), BIN_TICKS, dtype=torch.int64, device=device)
-    for _, _, ticks, kinds in pairs:
+    again = ((tile.ticks, tile.kinds) for tile in pairs)
+    for ticks, kinds in high.parts if bins[0] >= high.floor else again:
         found = (ticks >> _BIN_BITS).add_(BINS // 2).flatten()
         (hits,) = wanted.index_select(0, found).nonzero(as_tuple=True)
-        kind = kinds.flatten()[hits] if kinds.ndim else kinds
+        kind = (kinds.flatten()[hits] if kinds.ndim else kinds).long()
         slot = torch.searchsorted(chosen, found[hits])
         cells = (kind * len(bins) + slot) * BIN_TICKS + ticks.flatten()[hits] % BIN_TICKS
         counts.view(-1).index_add_(0, cells, torch.ones_like(cells))

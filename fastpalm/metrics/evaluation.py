@@ -17,7 +17,10 @@ _BATCH = 256
 
 
 class Matcher(Protocol):
-    """What can be evaluated. For a network, `encode` embeds and `score` is `cosine`."""
+    """What can be evaluated. For a network, `encode` embeds and `score` is `cosine`.
+
+    If it also has `compact(templates)`, its templates go through that before they are scored.
+    """
 
     @property
     def name(self) -> str:
@@ -36,9 +39,9 @@ class Matcher(Protocol):
 
 def templates(matcher: Matcher, images: Tensor, device: str | torch.device) -> Tensor:
     """Encode into one tensor: joining batches afterwards would hold large embeddings twice."""
-    codes = torch.empty(0)
+    codes, compact = torch.empty(0), getattr(matcher, "compact", lambda batch: batch)
     for start in range(0, len(images), _BATCH):
-        batch = matcher.encode(images[start : start + _BATCH].to(device))
+        batch = compact(matcher.encode(images[start : start + _BATCH].to(device)))
         if not start:
             codes = batch.new_empty((len(images), *batch.shape[1:]))
         codes[start : start + _BATCH] = batch
@@ -67,4 +70,4 @@ def compare(
 ) -> float:
     """Return the score of two image files, rounded as thresholds are."""
     images = (to_tensor([resized(read_image(path), matcher.size)]) for path in (first, second))
-    return int(to_ticks(matcher.score(*(matcher.encode(x.to(device)) for x in images)))) / ONE
+    return int(to_ticks(matcher.score(*(templates(matcher, x, device) for x in images)))) / ONE

@@ -1,6 +1,5 @@
 """Walks all unordered pairs of a set in tiles, so that no score matrix is ever whole."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -17,7 +16,6 @@ ONE = 2**30
 GENUINE, ACROSS, NO_PAIR = 1, 2, 4  # a pair's kind is a sum of the first two
 
 _CPU_SIDE, _GPU_SIDE = 1024, 4096
-_KEPT_PAIRS = 2**27  # 512 MiB. The scores of further pairs are computed again by each walk
 _SLACK = 1e-3  # for a scorer's own round-off
 
 
@@ -44,7 +42,7 @@ def bands(count: int, side: int) -> list[slice]:
 
 
 class Pairs:
-    """Can be walked twice. Rows and columns count the set in the order of its labels."""
+    """Each walk scores them anew. Rows and columns count the set in the order of its labels."""
 
     def __init__(
         self,
@@ -55,29 +53,25 @@ class Pairs:
         progress: Progress | None,
     ) -> None:
         self.templates, self.score, self.progress = templates, score, progress
-        self.labels, self.order = labels.sort(stable=True)  # most tiles then hold impostors alone
-        self.captures = None if captures is None else captures[self.order]
-        side = tile_side(templates.device)
-        self.bands = bands(len(labels), side)
-        self.kept: list[Tensor] = []
-        count = len(self.bands) * (len(self.bands) + 1) // 2
-        self.most_kept = min(_KEPT_PAIRS // side**2, count)
-        self.done, self.total = 0, 2 * count - self.most_kept
+        self.labels, order = labels.sort(stable=True)  # most tiles then hold impostors alone
+        self.captures = None if captures is None else captures[order]
+        self.order = None if self.labels.equal(labels) else order
+        self.bands = bands(len(labels), tile_side(templates.device))
+        self.done = 0
 
     def __iter__(self) -> Iterator[Tile]:
-        for index, place in enumerate(itertools.combinations_with_replacement(self.bands, 2)):
-            ticks = self.kept[index] if index < len(self.kept) else self._ticks(*place)
-            if index == len(self.kept) < self.most_kept:
-                self.kept.append(ticks)
-            yield Tile(*place, ticks, self._kinds(*place))
+        total = self.done + len(self.bands) * (len(self.bands) + 1) // 2
+        for index, rows in enumerate(self.bands):
+            first = self._band(rows)
+            for columns in self.bands[index:]:
+                ticks = to_ticks(self.score(first, self._band(columns)))
+                self.done += 1
+                if self.progress is not None:
+                    self.progress(self.done, total)
+                yield Tile(rows, columns, ticks, self._kinds(rows, columns))
 
-    def _ticks(self, rows: slice, columns: slice) -> Tensor:
-        first, second = (self.templates[self.order[band]] for band in (rows, columns))
-        ticks = to_ticks(self.score(first, second))
-        self.done += 1
-        if self.progress is not None:
-            self.progress(self.done, self.total)
-        return ticks
+    def _band(self, band: slice) -> Tensor:
+        return self.templates[band if self.order is None else self.order[band]]
 
     def _kinds(self, rows: slice, columns: slice) -> Tensor:
         kinds = torch.zeros((), dtype=torch.int32, device=self.labels.device)

@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fastpalm.data.workers import Progress
-from fastpalm.metrics.counting import BIN_TICKS, NO_SCORE, Counts, count_bins, count_ticks
+from fastpalm.metrics.counting import (
+    BIN_TICKS,
+    NO_SCORE,
+    Counts,
+    HighScores,
+    count_bins,
+    count_ticks,
+)
 from fastpalm.metrics.pairs import ACROSS, GENUINE, ONE, Pairs, Scorer
 
 Labels = Tensor | NDArray[Any] | Sequence[Any]
@@ -162,11 +169,12 @@ def verification(
         )
 
     pairs = Pairs(templates, score, labels, captures, progress)
-    counts, best = count_bins(pairs)
+    high = HighScores(pairs)
+    counts, best = count_bins(pairs, high)
     subsets = [_Subset([0, ACROSS], counts, fars)]
     if counts[ACROSS].any() and counts[ACROSS + GENUINE].any():
         subsets.append(_Subset([ACROSS], counts, fars))
     bins = sorted(set().union(*(subset.bins() for subset in subsets)))
-    ticks = dict(zip(bins, count_ticks(pairs, bins).swapaxes(0, 1), strict=True))
+    ticks = dict(zip(bins, count_ticks(pairs, high, bins).swapaxes(0, 1), strict=True))
     whole, *across = (subset.result(ticks, best) for subset in subsets)
     return replace(whole, across_captures=next(iter(across), None))

@@ -1,4 +1,4 @@
-"""When networks run in bfloat16."""
+"""When to compute in bfloat16, or in bytes."""
 
 from typing import get_args
 
@@ -13,6 +13,16 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def has_byte_products(device: torch.device) -> bool:
+    """Without these instructions torch multiplies bytes in a plain loop, slower than floats."""
+    return (
+        device.type == "cpu"
+        and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+        and bool(torch.backends.mkldnn.enabled)
+        and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+    )
 
 
 def autocast(device: torch.device, precision: Precision = "auto") -> torch.autocast:

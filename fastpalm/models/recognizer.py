@@ -9,12 +9,15 @@ from torch import Tensor, nn
 from fastpalm.models.backbones import TimmNetwork, iresnet50, mobile_face_net
 from fastpalm.models.grid_net import GridNet, LocalContrast
 from fastpalm.models.model import Model
+from fastpalm.models.packing import pack, packed_products
+from fastpalm.models.precision import has_byte_products
 from fastpalm.nn import LFEB
 from fastpalm.ops.checks import FLOATS_OR_BYTES, check_image
 
 _PAPERS = {"mobilefacenet": mobile_face_net, "iresnet50": iresnet50}
 OUR_BACKBONES = ("grid", *_PAPERS)
 _CPU_PIXELS, _GPU_PIXELS = 2**19, 2**22  # that `encode` takes at once
+_MOST_UNPACKED = 4096  # values of an embedding
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,13 @@ class Recognizer(Model[RecognizerSpec]):
         count = max((_CPU_PIXELS if images.is_cpu else _GPU_PIXELS) // self.size**2, 1)
         return torch.cat([self(batch) for batch in torch.split(images, count)])
 
+    def compact(self, embeddings: Tensor) -> Tensor:
+        """Return embeddings in the form that `score` is fastest on. Scores move by about 1e-6."""
+        pays = self.dimensions > _MOST_UNPACKED and has_byte_products(embeddings.device)
+        return pack(embeddings) if pays else embeddings
+
     def score(self, first: Tensor, second: Tensor) -> Tensor:
         """A and B embeddings -> their (A, B) cosines, in float64, which TF32 does not touch."""
+        if first.dtype == torch.int8:
+            return packed_products(first, second)
         return first.double() @ second.double().T

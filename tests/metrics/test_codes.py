@@ -60,7 +60,7 @@ def test_a_score_has_the_same_bits_in_any_order_batch_and_arithmetic(device, mon
     for rows, columns in ((1, 35), (35, 1), (2, 15), (16, 17), (33, 16)):
         found = MATCHER.score(encoded[:rows], encoded[:columns])
         assert torch.equal(found.cpu(), expected[:rows, :columns])
-    monkeypatch.setattr(codes, "_has_byte_products", lambda _: False)
+    monkeypatch.setattr(codes, "has_byte_products", lambda _: False)
     with torch.autocast(device):
         assert torch.equal(MATCHER.score(encoded, encoded).cpu(), expected)
 

@@ -11,17 +11,17 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_curve
 
-from fastpalm.metrics import pairs, verification
+from fastpalm.metrics import cosine, counting, pairs, verification
 
 FARS = (0.5, 0.29, 0.1, 1e-2, 1e-3)
 
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
-    """So that small sets have many tiles, of which most are computed twice."""
+    """So that small sets have many tiles, whose scores are not all kept."""
     monkeypatch.setattr(pairs, "_CPU_SIDE", 16)
     monkeypatch.setattr(pairs, "_GPU_SIDE", 16)
-    monkeypatch.setattr(pairs, "_KEPT_PAIRS", 2 * 16**2)
+    monkeypatch.setattr(counting, "_KEPT_PAIRS", 2 * 16**2)
 
 
 def signed_square_of_cosine(a, b):
@@ -128,10 +128,27 @@ def test_order_names_scale_and_autocast_change_nothing(device):
         assert verification(scaled, [f"palm {n}" for n in labels[::-1]], FARS) == expected
 
 
-def test_progress_ends_at_its_total():
-    calls = []
-    verification(*noisy(40), progress=lambda *call: calls.append(call))
-    assert calls == [(done, 10) for done in range(1, 11)]  # six tiles, of which two are kept
+@pytest.mark.parametrize(("far", "walks"), [(0.01, 1), (0.9, 2)])
+def test_pairs_are_scored_again_only_for_a_threshold_below_those_kept(far, walks, monkeypatch):
+    (x, labels), calls, scored = noisy(64), [], []
+
+    def score(first, second):
+        scored.append(len(first))
+        return cosine(first, second)
+
+    result = verification(x, labels, [far], score=score, progress=lambda *call: calls.append(call))
+    assert len(scored) == 10 * walks
+    assert calls == [(10 * w + n, 10 * w + 10) for w in range(walks) for n in range(1, 11)]
+    monkeypatch.undo()
+    assert result == verification(x, labels, [far])
+
+
+def test_no_more_scores_are_kept_than_there_is_room_for():
+    labels = torch.arange(200) // 4
+    x = torch.randn(200, 8) + torch.linspace(0, 3, 200)[:, None]  # later pairs score higher
+    walk = pairs.Pairs(x, cosine, labels, None, None)
+    counts, _ = counting.count_bins(walk, high := counting.HighScores(walk))
+    assert 0 < counts[:, high.floor :].sum() <= high.held <= counting._KEPT_PAIRS
 
 
 def spoiled(value):
