@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fastpalm.data.images import read_image, to_bytes, write_image
+from fastpalm.data.images import check_writable, read_image, to_bytes, write_image
 from fastpalm.ops import rasterize_bezier
 from fastpalm.synth import crease_patterns
 
@@ -83,15 +83,17 @@ def main() -> None:
     args = parser.parse_args()
     if args.curves < 1 or args.steps < 1:
         parser.error("--curves and --steps must be at least 1")
-    if args.map is None:
-        image = crease_patterns([0], [0])
-    else:
-        try:
+    try:
+        check_writable(args.out)
+        if args.map is None:
+            image = crease_patterns([0], [0])
+        else:
             image = torch.from_numpy(read_image(args.map)).float()[None, None]
-        except (OSError, ValueError) as error:
-            parser.error(str(error))
-        if args.out.exists() and args.out.samefile(args.map):
-            parser.error("--out would overwrite the map")
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    if args.map and args.out.exists() and args.out.samefile(args.map):
+        parser.error("--out would overwrite the map")
+    args.out.parent.mkdir(parents=True, exist_ok=True)
     ink = (image - image.median()).abs()  # white on black or black on white
     if not ink.max() > 0:
         parser.error("the map has no creases")

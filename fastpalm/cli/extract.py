@@ -16,7 +16,7 @@ class Args:
     """
 
     source: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="SRC")]
-    """A folder of palm images, at any depth, or one image."""
+    """A folder of palm images, at any depth; a list file; or one image."""
     destination: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="DST")]
     """A new or empty folder, or one that this command began."""
     preset: Literal["paper", "release-loss", "release-labels"] = "paper"
@@ -31,6 +31,10 @@ class Args:
     """Also write pictures of the creases over the palm to this folder."""
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
     """Make every output again, replacing those that exist."""
+    root: Path | None = None
+    """The folder that a list file's paths start from. By default its own."""
+    encoding: str = "utf-8"
+    """A list file's encoding."""
     device: str = "auto"
     """auto (a GPU where there is one), cpu, cuda, cuda:1..."""
 

@@ -1,8 +1,7 @@
-"""Crease maps of a whole folder."""
+"""Crease maps of a whole folder or list."""
 
 import contextlib
 import errno
-import itertools
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ import numpy as np
 import torch
 
 from fastpalm.data.files import AnyPath, cause_of
-from fastpalm.data.finding import SUFFIXES, find_images
+from fastpalm.data.finding import SUFFIXES, Listing, find_images, listing_of
 from fastpalm.data.folders import LEDGER, output_folder
 from fastpalm.data.images import (
     LARGEST_SIZE,
@@ -27,6 +26,7 @@ from fastpalm.data.images import (
     to_tensor,
 )
 from fastpalm.data.ledger import Ledger, fingerprint
+from fastpalm.data.lists import read_list
 from fastpalm.data.naming import output_stems
 from fastpalm.data.workers import BATCH_PIXELS, Progress, run_jobs, turn_on, worker_count
 from fastpalm.ops import crease_energy, pcem
@@ -147,13 +147,29 @@ class _Extractor:
                 result.written += 1
 
 
-def _check_folders(source: Path, folders: Sequence[AnyPath]) -> None:
-    for folder in map(Path, folders):
+def _check_folders(inputs: Sequence[Path], folders: Sequence[Path]) -> None:
+    for index, folder in enumerate(folders):
         if folder.suffix.lower() in SUFFIXES and not folder.exists():
             raise ValueError(f"{folder} names an image, but outputs go to a folder")
-    for outer, inner in itertools.permutations([source, *folders], 2):
-        if outer is not source and Path(inner).resolve().is_relative_to(Path(outer).resolve()):
-            raise ValueError(f"the output folder {outer} must not be or contain {inner}")
+        outer = folder.resolve()
+        for inner in (*inputs, *folders[:index], *folders[index + 1 :]):
+            if inner.resolve().is_relative_to(outer):
+                raise ValueError(f"the output folder {folder} must not be or contain {inner}")
+
+
+def _inputs(source: Path, root: AnyPath | None, encoding: str, outputs: list[Path]) -> Listing:
+    """Return the images to read, none of which an output can replace."""
+    if listed := read_list(source, root, encoding, labelled=False):
+        listing = listing_of(listed[0], (sample.name for sample in listed[1]))
+        parents = sorted({os.path.dirname(name) for name in listing.images})
+        _check_folders([source, *(listing.root / parent for parent in parents)], outputs)
+        return listing
+    _check_folders([source], outputs)
+    # Outputs that lie inside the source, this run's or an earlier one's, are not input.
+    listing = find_images(source, skip=lambda folder: (folder / LEDGER).exists())
+    if not listing.images and not listing.unreadable:
+        raise ValueError(f"no images in {source}")
+    return listing
 
 
 def extract_creases(
@@ -166,25 +182,24 @@ def extract_creases(
     energy: AnyPath | None = None,
     overlay: AnyPath | None = None,
     overwrite: bool = False,
+    root: AnyPath | None = None,
+    encoding: str = "utf-8",
     device: str | torch.device = "cpu",
     progress: Progress | None = None,
 ) -> Extraction:
-    """Write `pcem` of an image, or of each under a folder, as PNGs that are 255 on creases.
+    """Write `pcem` of an image, or of each in a folder or a list, as PNGs that are 255 on creases.
 
     `size` resizes to a square first. `energy` and `overlay` are further folders, for float32 TIFFs
     of `crease_energy` and for pictures. A bad image is recorded in the result, not raised.
+    `root` and `encoding` are a list file's, as for `find_palms`.
     """
     check_choice("preset", preset, PRESETS)
     fraction, device = checked_fraction(fraction), torch.device(device)
     size = None if size is None else checked_count("size", size, LARGEST_SIZE)
     asked: dict[Kind, AnyPath | None]
     asked = {"creases": destination, "energy": energy, "overlay": overlay}
-    folders = {kind: path for kind, path in asked.items() if path is not None}
-    _check_folders(Path(source), list(folders.values()))
-    # Outputs that lie inside the source, this run's or an earlier one's, are not input.
-    listing = find_images(source, skip=lambda folder: (folder / LEDGER).exists())
-    if not listing.images and not listing.unreadable:
-        raise ValueError(f"no images in {source}")
+    folders = {kind: Path(path) for kind, path in asked.items() if path is not None}
+    listing = _inputs(Path(source), root, encoding, list(folders.values()))
     files = list(output_stems(listing.images, _SUFFIXES.values()).items())
     total = Extraction(skipped=listing.skipped, failed=dict(listing.unreadable))
 

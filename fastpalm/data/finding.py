@@ -1,7 +1,7 @@
 """Finds the images in a folder as it was downloaded."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,6 +22,15 @@ class Listing:
     images: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # files and folders that are not input
     unreadable: dict[str, str] = field(default_factory=dict)  # name -> cause
+
+
+def listing_of(root: Path, names: Iterable[str]) -> Listing:
+    """List files by their names from `root`, or if any lies outside, from a folder above all."""
+    root = root.resolve()
+    paths = {os.path.normpath(os.path.join(root, name)) for name in names}
+    above = Path(os.path.commonpath({os.path.dirname(path) for path in paths}))
+    root = root if above.is_relative_to(root) else above
+    return Listing(root, sorted(Path(path).relative_to(root).as_posix() for path in paths))
 
 
 def find_images(source: AnyPath, *, skip: Callable[[Path], bool] | None = None) -> Listing:

@@ -100,7 +100,20 @@ def encode(pixels: Pixels, suffix: str = ".png", *, line_art: bool = False) -> b
     return data.tobytes()
 
 
+def check_writable(path: Path) -> None:
+    if not (path.suffix.isascii() and cv2.haveImageWriter(path.suffix)):
+        raise ValueError(f"{path} must end in an image format's suffix, such as .png")
+
+
 def write_image(path: AnyPath, pixels: Pixels) -> None:
     """Write pixels as `encode` takes them, in the format that the suffix names."""
-    path = Path(path)
-    write_whole(path, encode(pixels, path.suffix))
+    path, pixels = Path(path), np.asarray(pixels)
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,)) or not pixels.size:
+        raise ValueError(f"pixels must have shape (H, W) or (H, W, 1 or 3), got {pixels.shape}")
+    check_writable(path)
+    data = encode(pixels, path.suffix)
+    if pixels.itemsize > 1:  # OpenCV cuts to 8 bits, without scaling, what a format cannot hold
+        stored = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        if stored is not None and stored.itemsize == 1:
+            raise ValueError(f"{path} cannot hold {pixels.dtype}: write uint8, or a .tif")
+    write_whole(path, data)

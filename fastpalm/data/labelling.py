@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fastpalm.data.files import AnyPath
-from fastpalm.data.finding import SUFFIXES, Listing, find_images
+from fastpalm.data.finding import Listing, find_images
 from fastpalm.data.layouts import Sample, by_layout, by_pattern
 from fastpalm.data.lists import read_list
 
@@ -74,26 +74,16 @@ def find_palms(
     A folder has a `layout`, which is recognized by default, or a `pattern` with named groups.
     A list has an `encoding`, and paths that start from `root`, by default its own folder.
     `palms`, such as "1-40", picks identities by their position in natural order.
-    Unless it must be `labelled`, each image of a folder of no known layout is a palm of its own.
+    Unless it must be `labelled`, each image whose palm is not told is a palm of its own.
     """
     source = Path(source)
-    if source.is_file():
-        if source.name.lower().endswith(SUFFIXES):
-            raise ValueError(f"{source} is one image: give a folder of palms or a list file")
+    if listed := read_list(source, root, encoding, labelled or palms is not None):
         if layout or pattern:
             raise ValueError(f"{source} holds its own labels: leave out --layout and --pattern")
-        listing = Listing(Path(root or source.parent))
-        layout, samples = "list", read_list(source, encoding)
-        if not samples:
-            raise ValueError(f"no images in {source}")
-        if not any((listing.root / sample.name).exists() for sample in samples):
-            raise ValueError(
-                f"no file of {source} exists, such as {listing.root / samples[0].name}: "
-                "--root names the folder that its paths start from"
-            )
+        layout, listing, samples = "list", Listing(listed[0]), listed[1]
+    elif source.is_file():
+        raise ValueError(f"{source} is one image: give a folder of palms or a list file")
     else:
-        if root is not None:
-            raise ValueError(f"--root is for a list file, which {source} is not")
         if layout and pattern:
             raise ValueError("give --layout or --pattern, not both")
         listing = find_images(source)

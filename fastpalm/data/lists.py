@@ -5,9 +5,11 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
+from fastpalm.data.files import AnyPath
 from fastpalm.data.finding import SUFFIXES
+from fastpalm.data.images import read_encoded
 from fastpalm.data.layouts import IDENTITY, Sample, sample_of
 
 _COLUMNS = {
@@ -22,7 +24,10 @@ _FIELDS = {title: field for field, titles in _COLUMNS.items() for title in title
 _DELIMITERS = ",;\t|"
 _SUFFIX = rf"""(?:{"|".join(map(re.escape, SUFFIXES))})(?![^\s,;|"])"""
 _IMAGE = re.compile(_SUFFIX, re.IGNORECASE)
-_ENTRY = re.compile(rf'"?(.+?{_SUFFIX})"?[\s,;|]+(?:"([^"]+)"|([^\s,;|"]+))[\s,;|]*', re.IGNORECASE)
+# A label that holds spaces is quoted, or follows a delimiter that is no space.
+_LABEL = r'[\s,;|]+(?:"([^"]+)"|([^\s,;|"]+))|\s*[,;|]\s*([^\s,;|"][^\t,;|"]*(?<!\s))'
+_ENTRY = re.compile(rf'"?(.+?{_SUFFIX})"?(?:{_LABEL})?[\s,;|]*', re.IGNORECASE)
+_EXCELS_HINT = re.compile(r"sep=.?")
 _MISSING = re.compile(r"|nan|null|#?n/a|#\S+[!?]", re.IGNORECASE)  # as spreadsheets write it
 _LONGEST_LINE = 10_000
 _Rows = Iterator[tuple[int, dict[str, str]]]  # a line's number and its fields
@@ -31,11 +36,24 @@ _Rows = Iterator[tuple[int, dict[str, str]]]  # a line's number and its fields
 def _is_remark(line: str) -> bool:
     """An empty row or a comment. A row may start with a name such as #1."""
     comment = line.startswith("# ") or (line.startswith("#") and not _IMAGE.search(line))
-    return comment or not line.strip(_DELIMITERS + ' "')
+    return comment or bool(_EXCELS_HINT.fullmatch(line)) or not line.strip(_DELIMITERS + ' "')
 
 
 def _field(title: str) -> str | None:
     return _FIELDS.get(re.sub(r"[\s_#-]", "", title).lower())
+
+
+def _is_header(titles: Sequence[str], labelled: bool) -> bool:
+    fields = set(map(_field, titles))
+    return "path" in fields and not (labelled and fields.isdisjoint({"palm", "subject"}))
+
+
+def _entry(line: str, labelled: bool) -> dict[str, str] | None:
+    if not (entry := _ENTRY.fullmatch(line)):
+        return None
+    if label := entry[2] or entry[3] or entry[4]:
+        return {"path": entry[1], "palm": label}
+    return None if labelled else {"path": entry[1]}
 
 
 def _table_rows(lines: Sequence[str], start: int, delimiter: str, titles: list[str]) -> _Rows:
@@ -55,29 +73,28 @@ def _table_rows(lines: Sequence[str], start: int, delimiter: str, titles: list[s
         yield number, {key: x.strip() for key, x in zip(fields, cells, strict=False) if key}
 
 
-def _plain_rows(lines: Sequence[str]) -> _Rows:
+def _plain_rows(lines: Sequence[str], labelled: bool) -> _Rows:
     for number, line in enumerate(lines, 1):
         if _is_remark(line):
             continue
-        if len(_IMAGE.findall(line)) == 1 and (entry := _ENTRY.fullmatch(line)):
-            yield number, {"path": entry[1], "palm": entry[2] or entry[3]}
+        if len(_IMAGE.findall(line)) == 1 and (entry := _entry(line, labelled)):
+            yield number, entry
         elif list(map(_field, line.split())) != ["path", "palm"]:
             raise ValueError(
-                f"line {number} is neither one image and its label, nor a header such as "
-                f"path,label: {line[:80]!r}"
+                f"line {number} is neither one image{' and its label' * labelled}, nor a header "
+                f"such as path,label: {line[:80]!r}"
             )
 
 
-def _rows(lines: Sequence[str]) -> _Rows:
+def _rows(lines: Sequence[str], labelled: bool) -> _Rows:
     for number, line in enumerate(lines, 1):  # titles may stand above a header
-        if _ENTRY.fullmatch(line) and not _is_remark(line):
+        if _entry(line, labelled) and not _is_remark(line):
             break
         for delimiter in _DELIMITERS:
             titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            fields = set(map(_field, titles))
-            if "path" in fields and fields & {"palm", "subject"}:
+            if _is_header(titles, labelled):
                 return _table_rows(lines, number, delimiter, titles)
-    return _plain_rows(lines)
+    return _plain_rows(lines, labelled)
 
 
 def _spelling(label: str) -> str:
@@ -101,19 +118,53 @@ def _samples(rows: _Rows) -> Iterator[Sample]:
                     f"line {number}: {text!r} and {other!r} may be one {field}: "
                     "write them alike, or further apart"
                 )
-        yield sample_of(posixpath.normpath(path.replace("\\", "/")), known)
+        name = posixpath.normpath(path.replace("\\", "/"))
+        has_label = "palm" in known or "subject" in known
+        yield sample_of(name, known if has_label else {**known, "palm": name})
 
 
-def read_list(path: Path, encoding: str) -> list[Sample]:
-    """Return a list's entries, each once."""
+def _entries(path: Path, encoding: str, labelled: bool) -> list[Sample]:
     try:
         with open(path, encoding=encoding) as file:
             lines = [line.rstrip() for line in file]
         if max(map(len, lines), default=0) > _LONGEST_LINE:
             raise ValueError(f"a line is longer than the limit of {_LONGEST_LINE:,} characters")
-        return list(dict.fromkeys(_samples(_rows([line.lstrip("\ufeff ") for line in lines]))))
+        rows = _rows([line.lstrip("\ufeff ") for line in lines], labelled)
+        return list(dict.fromkeys(_samples(rows)))
     except UnicodeError:
-        advice = "save it as UTF-8, or pass --encoding (such as utf-16, gbk or cp1252)"
-        raise ValueError(f"{path} is not a list in {encoding}: {advice}") from None
+        raise ValueError(
+            f"{path} is neither an image of a supported kind nor a list in {encoding}: save a list "
+            "as UTF-8 text, or pass --encoding (such as utf-16, gbk or cp1252)"
+        ) from None
     except (ValueError, LookupError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from None
+
+
+def _is_image(path: Path) -> bool:
+    try:
+        return path.name.lower().endswith(SUFFIXES) or bool(read_encoded(path))
+    except ValueError:
+        return False
+
+
+def read_list(
+    source: Path, root: AnyPath | None, encoding: str, labelled: bool
+) -> tuple[Path, list[Sample]] | None:
+    """Return where a list's paths start, and its entries, each once. None for a folder or image.
+
+    Unless it must be `labelled`, an entry without a label is a palm of its own.
+    """
+    if not source.is_file() or _is_image(source):
+        if root is not None:
+            raise ValueError(f"--root is for a list file, which {source} is not")
+        return None
+    start, samples = Path(root or source.parent), _entries(source, encoding, labelled)
+    if not samples:
+        raise ValueError(f"no images in {source}")
+    if not any((start / sample.name).exists() for sample in samples):
+        first = samples[0].name
+        advice = "--root names the folder that its paths start from"
+        if PureWindowsPath(first).anchor:  # /a or C:/a
+            advice = "its paths are absolute, so correct them, or make them relative to --root"
+        raise ValueError(f"no file of {source} exists, such as {start / first}: {advice}")
+    return start, samples

@@ -74,6 +74,42 @@ def test_a_folder_as_it_was_downloaded(tmp_path, dst):
     assert contents(src) == before
 
 
+@pytest.mark.parametrize(
+    ("text", "root", "names"),
+    [
+        ("0/2.png 7\n1\\3.png 8\n0/2.png 9", "src", ["0/2.png", "1/3.png"]),
+        ("path,note\nsrc/0/2.png,a\n{}/src/1/3.png,b", None, ["src/0/2.png", "src/1/3.png"]),
+        ("../0/2.png\n3.png", "src/1", ["0/2.png", "1/3.png"]),
+        ("{0}/src/0/2.png\n{0}/src/1/3.png", "elsewhere", ["0/2.png", "1/3.png"]),
+    ],
+)
+def test_a_list_names_the_images_and_every_output_stays_inside(src, dst, text, root, names):
+    top = src.parent
+    (top / "list.txt").write_text(text.format(top), "utf-16")
+    before = contents(top)
+    result = extract_creases(top / "list.txt", dst, root=root and top / root, encoding="utf-16")
+    assert (result.written, pictures(dst)) == (2, names)
+    for seed, name in enumerate(names, 2):
+        np.testing.assert_array_equal(load(dst / name), expected(palm(seed)))
+    assert {k: v for k, v in contents(top).items() if not k.startswith("dst/")} == before
+
+
+def test_a_lists_missing_file_is_named_and_its_images_are_never_replaced(src, dst):
+    (src / "list").write_text("0/2.png\ngone.png\n")
+    assert extract_creases(src / "list", dst).failed == {"gone.png": "No such file or directory"}
+    (src / "list").write_text("../dst/0/2.png\n")
+    with pytest.raises(ValueError, match="must not be or contain"):
+        extract_creases(src / "list", dst, overwrite=True)
+    with pytest.raises(ValueError, match="for a list file"):
+        extract_creases(src, dst, root=src)
+
+
+def test_an_image_of_any_name_is_no_list(tmp_path, dst):
+    save(tmp_path / "scan.dat", palm(0), format="BMP")
+    extract_creases(tmp_path / "scan.dat", dst)
+    np.testing.assert_array_equal(load(dst / "scan.png"), expected(palm(0)))
+
+
 def test_options_energy_and_overlay(src, dst, tmp_path, device):
     folders = {"energy": tmp_path / "energy", "overlay": tmp_path / "overlay"}
     options = {"preset": "release-labels", "fraction": 0.25, "device": device}

@@ -116,6 +116,29 @@ def test_another_library_reads_what_is_written(tmp_path, pixels):
     assert len(list(tmp_path.iterdir())) == 1
 
 
+@pytest.mark.parametrize(("name", "dtype"), [("a.png", np.uint16), ("a.tif", np.float32)])
+def test_deep_pixels_are_written_whole(tmp_path, name, dtype):
+    write_image(tmp_path / name, deep := GREY.astype(dtype) * 200)
+    np.testing.assert_array_equal(Image.open(tmp_path / name), deep)
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels", "message"),
+    [
+        ("a.png", GREY / np.float32(255), "cannot hold float32"),
+        ("a.jpg", GREY * np.uint16(257), "cannot hold uint16"),
+        ("a.png", np.dstack([GREY] * 4), "must have shape"),
+        ("a.png", GREY[:0], "must have shape"),
+        ("a.foo", GREY, "suffix"),
+        ("a", GREY, "suffix"),
+    ],
+)
+def test_what_a_file_would_not_show_is_not_written(tmp_path, name, pixels, message):
+    with pytest.raises(ValueError, match=message):
+        write_image(tmp_path / name, pixels)
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("count", [0, 1, 4, 6])
 def test_bytes_round_and_saturate(device, count):
     values = torch.tensor([2, -1, 0, 0.4 / 255, 0.6 / 255, 1], device=device)

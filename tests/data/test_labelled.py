@@ -177,6 +177,7 @@ LISTED = {"左 手/a 1.png": ("7", None), "b/é.JPG": ("12", None)}
         "左 手/a 1.png 7\nb/é.JPG 12",
         "\ufeff# mine\r\n\r\n./左 手\\a 1.png\t7 \r\n  b/é.JPG   12\r\nb/é.JPG 12\r\n",
         '"左 手/a 1.png","7"\rb/é.JPG;12;;\r',
+        "sep=;\n左 手/a 1.png;7\nb/é.JPG;12\n",
         "path label\n左 手/a 1.png 7\nb/é.JPG 12",
         "path,label\n左 手/a 1.png,7\n,\nb/é.JPG,12\n",
         '\ufeffsep=;\nMine;;\n\n Label ;Note;File name\n7;"x;\ny";左 手/a 1.png\n12;; b/é.JPG;\n',
@@ -197,6 +198,26 @@ def test_any_name_that_a_csv_writer_quotes_is_read_back(tmp_path_factory, text, 
     assert labels(root / "list.csv") == {name: (f"#x{text}y", None)}
 
 
+def test_a_label_may_hold_spaces_after_a_delimiter(tmp_path):
+    (touch(tmp_path, ["a.png"]) / "list").write_text("a.png, Ann Lee ,\nb c.png;Bo van Dam\n")
+    assert labels(tmp_path / "list") == {
+        "a.png": ("Ann Lee", None),
+        "b c.png": ("Bo van Dam", None),
+    }
+
+
+@pytest.mark.parametrize(
+    "text", ["a 1.png\nb.png", '"a 1.png",\nb.png,', "Mine\nFile\na 1.png\nb.png"]
+)
+def test_a_list_needs_labels_only_where_they_are_used(tmp_path, text):
+    (touch(tmp_path, ["b.png"]) / "list").write_text(text)
+    found = labels(tmp_path / "list", labelled=False)
+    assert found == {name: (name, None) for name in ("a 1.png", "b.png")}
+    for options in ({}, {"labelled": False, "palms": "1"}):
+        with pytest.raises(ValueError, match="neither one image and its label"):
+            find_palms(tmp_path / "list", **options)
+
+
 def test_a_list_with_hands_captures_another_root_and_another_encoding(tmp_path):
     touch(tmp_path / "images", ["掌.png"])
     (tmp_path / "list").write_text("file,subject,hand,session\n掌.png,3,L,2\n", "utf-16")
@@ -214,6 +235,10 @@ def test_a_list_with_hands_captures_another_root_and_another_encoding(tmp_path):
         ("", "no images"),
         ("a.png 1\nb.png\n", "line 2 is neither"),
         ("a.png 1 2\n", "line 1 is neither"),
+        ("a.png\t1 2\n", "line 1 is neither"),
+        ("a.png,1,2\n", "line 1 is neither"),
+        ("/gone/a.png 1\n", "paths are absolute"),
+        ("C:\\gone\\a.png 1\n", "paths are absolute"),
         ("a.png b.png 1\n", "line 1 is neither"),
         ("a.png b.png\n", "line 1 is neither"),
         ("path,label\na.png,1\nb.png\n", "line 3 has no palm"),

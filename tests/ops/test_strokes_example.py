@@ -44,6 +44,7 @@ def test_it_converges_on_a_file_and_only_by_descending(example):
         (["none.png"], "none.png"),
         (["flat.png"], "no creases"),
         (["flat.png", "--out", "flat.png"], "would overwrite"),
+        (["--out", "fit"], "such as .png"),
         (["--steps", "0"], "at least 1"),
     ],
 )
