@@ -1,6 +1,7 @@
 """What a timed case is: one job, done by our backends and by their peers."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import cv2
 import torch
 from torch import Tensor
 
+from fastpalm.ops import cpu
 from fastpalm.ops.backends import Backend, faster_backends
 
 Call = Callable[[], Sequence[Tensor]]
@@ -51,6 +53,14 @@ class Case:
     def backends(self) -> list[Backend]:
         return list(faster_backends(torch.device(self.device)))  # type: ignore[arg-type]
 
+    def our_contenders(
+        self, prepare: Callable[[Backend], Call], tolerance: float
+    ) -> list[Contender]:
+        return [
+            Contender(name, functools.partial(prepare, name), tolerance, ours=True, compiles=True)
+            for name in self.backends()
+        ]
+
     @contextlib.contextmanager
     def conditions(self) -> Iterator[None]:
         with contextlib.ExitStack() as undo:
@@ -59,8 +69,6 @@ class Case:
             torch.set_num_threads(self.threads)
             cv2.setNumThreads(self.threads)
             if self.instructions:
-                from fastpalm.ops import cpu
-
                 undo.enter_context(cpu.use_instruction_set(self.instructions))
             yield
 
@@ -69,3 +77,18 @@ def relative_error(found: Tensor, expected: Tensor) -> float:
     """Return a summed difference over a summed magnitude, which a few flipped ties leave low."""
     expected = expected.detach().float()
     return float((found.detach().float() - expected).abs().sum() / expected.abs().sum())
+
+
+def worst_error(found: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
+    errors = [relative_error(*pair) for pair in zip(found, expected, strict=True)]
+    return float(torch.tensor(errors).max())  # which keeps a NaN
+
+
+def call_of(function: Callable[..., Tensor], inputs: Sequence[Tensor], grad: Tensor | None) -> Call:
+    """Return a call that gives the result, and with its `grad`, the gradients of the inputs too."""
+
+    def call() -> Sequence[Tensor]:
+        out = function(*inputs)
+        return (out,) if grad is None else (out, *torch.autograd.grad(out, inputs, grad))
+
+    return call

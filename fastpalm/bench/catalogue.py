@@ -12,6 +12,7 @@ from fastpalm.bench.line_cases import LineCase
 from fastpalm.bench.pattern_cases import PatternCase
 from fastpalm.bench.recipe_cases import GenerationCase, StepCase
 from fastpalm.bench.stroke_cases import StrokeCase
+from fastpalm.ops import cpu
 
 # Seconds on an H100, from its data sheet: the multiply-adds of the filters, the write of a drawing.
 _CREASE_FLOOR = 0.73e-6  # an image of 256 x 256
@@ -80,8 +81,12 @@ def _cpu_cases() -> Iterator[Case]:
     lines = [_PCEM, _with(_ENERGY, "backward"), *lfeb, *(_with(case, "backward") for case in lfeb)]
     strokes, patterns = [_BEZIER, _SEGMENTS], [_CREASES, _VEINS]
     yield from (*lines, _ENERGY, *strokes, *patterns, _POLYNOMIAL)
+    has_avx2 = not cpu.obstacle(torch.device("cpu")) and "avx2" in cpu.instruction_sets()
     for case in lines + strokes + patterns:
-        yield from (_with(case, "batch1", batch=1), _with(case, "avx2"), _with(case, "threads2"))
+        yield _with(case, "batch1", batch=1)
+        if has_avx2:
+            yield _with(case, "avx2")
+        yield _with(case, "threads2")
     for case in lines:
         yield from (_with(case, "bfloat16"), _with(case, "threads2", "after_conv"))
     yield from (_with(case, "channels_last") for case in lines[2:])

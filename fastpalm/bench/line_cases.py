@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fastpalm import ops
-from fastpalm.bench.case import Call, Case, Contender, Trial, relative_error
+from fastpalm.bench.case import Call, Case, Contender, Trial, call_of, worst_error
 from fastpalm.bench.line_peers import Function, conv2d, fft, opencv
 from fastpalm.bench.shifted_peer import shifts
 from fastpalm.kernels.bank import LineFilter, line_filter
@@ -66,13 +66,7 @@ class LineCase(Case):
             t.requires_grad_(self.backward) for t in ([x, scale] if self.op == "lfeb" else [x])
         ]
         bank = line_filter(*self.bank, "replicate", "gaussian", "none")
-
-        def bound(function: Function) -> Call:
-            def call() -> Sequence[Tensor]:
-                out = function(*inputs)
-                return (out, *torch.autograd.grad(out, inputs, grad)) if self.backward else (out,)
-
-            return call
+        bound = functools.partial(call_of, inputs=inputs, grad=grad if self.backward else None)
 
         def ours(backend: Backend) -> Call:
             return bound(self._ours(backend))
@@ -81,10 +75,7 @@ class LineCase(Case):
             return bound(self._peers()[name](self.op, bank, x))
 
         exact = self.dtype == torch.float32
-        contenders = [
-            Contender(name, functools.partial(ours, name), 1e-3 if exact else 1e-2, True, True)
-            for name in self.backends()
-        ] + [
+        contenders = self.our_contenders(ours, 1e-3 if exact else 1e-2) + [
             # Peers may round their sums to TF32 or bfloat16, which changes close calls.
             Contender(
                 name,
@@ -97,8 +88,7 @@ class LineCase(Case):
         expected = functools.cache(ours("reference"))
 
         def error(_contender: Contender, found: Sequence[Tensor]) -> float:
-            errors = [relative_error(*pair) for pair in zip(found, expected(), strict=True)]
-            return float(torch.tensor(errors).max())  # which keeps a NaN
+            return worst_error(found, expected())
 
         if not self.after_convolution:
             return Trial(contenders, error)

@@ -1,9 +1,7 @@
-"""What was measured, as JSON lines and as a table."""
+"""What was measured, and its table."""
 
-import json
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 BASELINE = "eager float32"  # a peer that has a column of its own
 
@@ -37,30 +35,11 @@ class Result:
         return self.fastest_peer.seconds / timing.seconds if self.fastest_peer else None
 
 
-def append(result: Result, path: Path) -> None:
-    with path.open("a", encoding="utf-8") as file:
-        file.write(json.dumps(asdict(result)) + "\n")
-
-
-def load(path: Path) -> list[Result]:
-    """Return the latest result of each case on each machine."""
-    latest = {}
-    for line in path.read_text(encoding="utf-8").splitlines():
-        fields = json.loads(line)
-        result = Result(**fields | {"timings": [Timing(**each) for each in fields["timings"]]})
-        latest[result.machine, result.case] = result
-    return list(latest.values())
-
-
 def duration(seconds: float) -> str:
     unit, scale = (
         ("s", 1) if seconds >= 0.9995 else ("ms", 1e3) if seconds >= 0.9995e-3 else ("µs", 1e6)
     )
     return f"{seconds * scale:.3g} {unit}" if seconds < 999 else f"{seconds:.0f} s"
-
-
-def _both(texts: Iterable[str]) -> str:
-    return " / ".join(texts)
 
 
 def _row(result: Result, ours: Timing) -> dict[str, str]:
@@ -78,8 +57,8 @@ def _row(result: Result, ours: Timing) -> dict[str, str]:
         "Over eager float32": f"{plain.seconds / ours.seconds:.2f}x" if plain else "",
         "Queued": duration(queued) if queued else "",
         "H100 floor / queued": f"{floor / queued:.0%}" if floor and queued else "",
-        "First call, ours / peer": _both(duration(t.first_call) for t in pair),
-        "Peak MiB, ours / peer": _both(
+        "First call, ours / peer": " / ".join(duration(t.first_call) for t in pair),
+        "Peak MiB, ours / peer": " / ".join(
             f"{t.peak_bytes / 2**20:,.1f}" for t in pair if t.peak_bytes is not None
         ),
     }

@@ -2,16 +2,18 @@
 
 import contextlib
 import functools
+import json
 import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, wait
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
 
 from fastpalm.bench.case import Case
 from fastpalm.bench.measure import Session, machine
-from fastpalm.bench.results import Result, append
+from fastpalm.bench.results import Result
 
 
 @functools.lru_cache(maxsize=1)  # a worker keeps what it compiled until it has timed it
@@ -91,5 +93,6 @@ def run(
         results = (_measure(case, seconds, compiled_peers) for case in cases)
     for result in results:
         if out:
-            append(result, out)
+            with out.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(asdict(result)) + "\n")
         yield result

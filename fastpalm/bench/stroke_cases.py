@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fastpalm import ops
 from fastpalm.bench import stroke_peers
-from fastpalm.bench.case import Call, Case, Contender, Trial, relative_error
+from fastpalm.bench.case import Call, Case, Contender, Trial, call_of, worst_error
 from fastpalm.ops.backends import Backend
 
 _CHECKED_SIDE = 64  # the reference is too slow to draw more than the middle of two images
@@ -79,9 +79,8 @@ class StrokeCase(Case):
             aside = bend * half.flip(2) * torch.tensor([-1, 1])
             control = torch.stack([centre - half, centre + aside, centre + half], 2)
             widths = torch.where(principal[:, 0], uniform(4.8, 5.6), uniform(1.25, 1.5))
-        return (control * self.size / 256).to(self.device), (widths * self.size / 256).to(
-            self.device
-        )
+        control, widths = ((x * self.size / 256).to(self.device) for x in (control, widths))
+        return control, widths
 
     def contender_names(self) -> list[str]:
         return [*self.backends(), *PEERS[self.device]]
@@ -95,11 +94,8 @@ class StrokeCase(Case):
         seen += torch.linspace(-1, 2, seen.shape[3], device=self.device)
 
         def ours(backend: Backend) -> Call:
-            def call() -> Sequence[Tensor]:
-                out = rasterize(control, widths, self.size, backend)
-                return (out, *torch.autograd.grad(out, inputs, grad)) if self.backward else (out,)
-
-            return call
+            draw = functools.partial(rasterize, size=self.size, backend=backend)
+            return call_of(draw, inputs, grad if self.backward else None)
 
         @functools.cache
         def expected() -> list[Tensor]:
@@ -110,13 +106,7 @@ class StrokeCase(Case):
 
         def error(_contender: Contender, found: Sequence[Tensor]) -> float:
             parts = [part[[0, -1]] for part in (found[0][..., window, window], *found[1:])]
-            errors = [relative_error(*pair) for pair in zip(parts, expected(), strict=False)]
-            return float(torch.tensor(errors).max())
+            return worst_error(parts, expected()[: len(parts)])  # the peers have no gradients
 
-        backends = [
-            Contender(
-                name, functools.partial(ours, name), 2e-2 if self.backward else 1e-3, True, True
-            )
-            for name in self.backends()
-        ]
+        backends = self.our_contenders(ours, 2e-2 if self.backward else 1e-3)
         return Trial(backends + drawing_peers(control, widths, self.size), error)

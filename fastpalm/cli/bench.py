@@ -1,10 +1,14 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import tyro
 
 from fastpalm.cli.terminal import progress_bar, say
+
+if TYPE_CHECKING:
+    from fastpalm.bench import Result
 
 
 @dataclass(frozen=True)
@@ -29,12 +33,26 @@ class Args:
     """Print the table as Markdown."""
 
 
-def run(args: Args) -> int:
+def _print(results: "list[Result]", as_markdown: bool) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
+    from fastpalm.bench.results import markdown, notes, table
+
+    if as_markdown:
+        print(markdown(results), end="")
+        return
+    header, *rows = table(results)
+    shown = Table(*(Column(title, overflow="fold") for title in header), box=None)
+    for row in rows:
+        shown.add_row(*row)
+    Console(markup=False, width=None if sys.stdout.isatty() else 200).print(shown)
+    for note in notes(results):
+        say(note)
+
+
+def run(args: Args) -> int:
     from fastpalm import bench
-    from fastpalm.bench.results import notes, table
     from fastpalm.ops.devices import pick_device
 
     device = pick_device(args.device)
@@ -48,25 +66,19 @@ def run(args: Args) -> int:
         print(*(case.name for case in cases), sep="\n")
         return 0
     results: list[bench.Result] = []
-    with progress_bar() as show:
-        show(0, len(cases))
-        for result in bench.run(
-            cases,
-            out=args.out,
-            seconds=args.seconds,
-            workers=args.workers,
-            compiled_peers=args.compiled_peers,
-        ):
-            results.append(result)
-            show(len(results), len(cases))
-    if args.markdown:
-        print(bench.markdown(results), end="")
-    else:
-        header, *rows = table(results)
-        shown = Table(*(Column(title, overflow="fold") for title in header), box=None)
-        for row in rows:
-            shown.add_row(*row)
-        Console(markup=False, width=None if sys.stdout.isatty() else 200).print(shown)
-        for note in notes(results):
-            say(note)
+    try:
+        with progress_bar() as show:
+            show(0, len(cases))
+            for result in bench.run(
+                cases,
+                out=args.out,
+                seconds=args.seconds,
+                workers=args.workers,
+                compiled_peers=args.compiled_peers,
+            ):
+                results.append(result)
+                show(len(results), len(cases))
+    finally:  # Ctrl-C, or a case that needs a missing extra, loses none of those before it
+        if results:
+            _print(results, args.markdown)
     return int(any(result.failed for result in results))

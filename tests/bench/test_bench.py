@@ -1,8 +1,9 @@
 """That the benchmarks compare like with like and report what they found. Nothing here is timed."""
 
+import json
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -18,6 +19,10 @@ from fastpalm.cli import main
 from fastpalm.ops import backends, cpu
 
 CHECKOUT = Path(__file__).parents[2]
+
+
+def saved(path):
+    return list(map(json.loads, path.read_text(encoding="utf-8").splitlines()))
 
 
 def check_everyone(case):
@@ -101,13 +106,13 @@ def test_only_right_results_are_timed_and_the_rest_are_named(tmp_path):
     out, cases = tmp_path / "results.jsonl", [Ones(name=name, batch=1) for name in "ab"]
     results = bench.run(cases, out=out, seconds=1e-9, compiled_peers=False)
     first = next(results)
-    assert bench.load(out) == [first]  # saved before the next case starts
+    assert saved(out) == [asdict(first)]  # saved before the next case starts
     assert [timing.name for timing in first.timings] == ["right", "peer"]
     assert list(first.failed) == ["wrong", "nan"]
     assert "10.00%" in first.failed["wrong"]
     assert list(first.skipped) == ["missing", "compiled"]
     (again,) = bench.run(cases[:1], out=out, seconds=1e-9)
-    assert bench.load(out) == [again]
+    assert saved(out) == [asdict(first), asdict(again)]
 
 
 def test_a_case_leaves_threads_and_instruction_set_as_they_were():
@@ -159,12 +164,29 @@ def test_the_command(tmp_path, capsys):
     words = ["bench", "--device", "cpu", "--seconds", "0.001"]
     assert main([*words, "pcem-batch1", "--out", str(out)]) == 0
     assert "pcem-batch1" in capsys.readouterr().out
-    assert [result.case for result in bench.load(out)] == ["pcem-batch1"]
+    assert [result["case"] for result in saved(out)] == ["pcem-batch1"]
     assert main([*words, "--list"]) == 0
     assert capsys.readouterr().out.split() == [case.name for case in bench.select()]
     for bad in (["nothing"], ["--workers", "-1"], ["--out", str(tmp_path / "no" / "folder")]):
         assert main([*words, *bad]) == 1
         assert capsys.readouterr().err.count("\n") == 1
+
+
+def test_an_interrupted_command_still_prints_what_it_has_timed(monkeypatch, capsys):
+    class Interrupted(Case):
+        def trial(self):
+            raise KeyboardInterrupt
+
+    cases = [Ones(name="finished", batch=1), Interrupted(name="cut", batch=1)]
+    monkeypatch.setattr(bench, "select", lambda *_: cases)
+    assert main(["bench", "--device", "cpu", "--seconds", "1e-9", "--markdown"]) == 130
+    assert "| finished | right |" in capsys.readouterr().out
+
+
+def test_no_case_asks_for_an_instruction_set_that_the_cpu_lacks(monkeypatch):
+    for sets, asked in (("baseline",), {None}), (("baseline", "avx2"), {None, "avx2"}):
+        monkeypatch.setattr(cpu, "instruction_sets", lambda sets=sets: sets)
+        assert {case.instructions for case in bench.select()} == asked
 
 
 def test_the_gpu_report_rehearses_on_the_cpu(tmp_path, monkeypatch):
