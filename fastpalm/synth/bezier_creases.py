@@ -31,7 +31,7 @@ TEMPLATES: dict[str, list[_Ranges | None]] = {
     "bridge": [_DISTAL, _proximal(0.6, 1), _THENAR, _BRIDGE],
     "fork": [_DISTAL, _proximal(0.48, 0.52), _THENAR, _FORK],
 }
-_PRINCIPALS, _FEWEST_WRINKLES, _WRINKLES = 4, 5, 14
+_PRINCIPALS, _FEWEST_WRINKLES, WRINKLES = 4, 5, 14
 _DRAWN = [(0, 0.1), (0.9, 1)]  # from and to, in t
 _RANGES = Table(
     [[[*(crease or [(0, 0)] * 5), *_DRAWN] for crease in row] for row in TEMPLATES.values()]
@@ -40,15 +40,15 @@ _SPAN_ENDS = Table([[5, 5, 6], [5, 6, 6]], "int64")  # blossoms that give the dr
 # Which curves exist, by template and then by the number of wrinkles.
 _PRESENT = Table(
     [
-        [crease is not None for crease in row] + [i < count for i in range(_WRINKLES)]
+        [crease is not None for crease in row] + [i < count for i in range(WRINKLES)]
         for row in TEMPLATES.values()
-        for count in range(_FEWEST_WRINKLES, _WRINKLES + 1)
+        for count in range(_FEWEST_WRINKLES, WRINKLES + 1)
     ]
 )
 _WRINKLE = Table([(0, 1), (0, 1), (0.1, 0.5)])  # its head, and its length
 # Of a wrinkle's head, tail, s and t, from sample to sample.
 _MOVES = Table([(-most, most) for most in [5 * PIXEL] * 4 + [0.1, 0.05]])
-_WIDTHS = Table(np.array([(4.8, 5.6)] * _PRINCIPALS + [(1.25, 1.5)] * _WRINKLES) * PIXEL)
+_WIDTHS = Table(np.array([(4.8, 5.6)] * _PRINCIPALS + [(1.25, 1.5)] * WRINKLES) * PIXEL)
 _TABLES = [table.host for table in (_RANGES, _PRESENT, _WRINKLE, _MOVES, _WIDTHS, NORMAL, CIRCLE)]
 
 
@@ -61,12 +61,12 @@ def _principal_lines(identity: Draws, template: Array) -> Array:
 
 
 def _wrinkles(identity: Draws, sample: Draws) -> Array:
-    values = identity.within(_WRINKLE, _WRINKLES)
+    values = identity.within(_WRINKLE, WRINKLES)
     head = values[..., :2]
-    tail = head + values[..., 2:] * identity.direction(_WRINKLES)
-    s = (identity.normal(_WRINKLES, 1) * 0.4).clip(-0.6, 0.6)
-    t = (identity.normal(_WRINKLES, 1) * 0.4 + 0.5).clip(0.3, 0.7)
-    moves = sample.within(_MOVES, _WRINKLES)
+    tail = head + values[..., 2:] * identity.direction(WRINKLES)
+    s = (identity.normal(WRINKLES, 1) * 0.4).clip(-0.6, 0.6)
+    t = (identity.normal(WRINKLES, 1) * 0.4 + 0.5).clip(0.3, 0.7)
+    moves = sample.within(_MOVES, WRINKLES)
     head, tail = head + moves[..., 0:2], tail + moves[..., 2:4]
     s, t = s + moves[..., 4:5], t + moves[..., 5:6]
     return library(head).stack([head, control_point(head, tail, t, s), tail], 2)
@@ -74,8 +74,8 @@ def _wrinkles(identity: Draws, sample: Draws) -> Array:
 
 def _sample(ids: Array, samples: Array, salt: int, *_: object) -> tuple[Array, Array, Array]:
     keys = salted_keys(salt, ids)
-    identity = Draws(keys, 1 + 7 * _PRINCIPALS + 6 * _WRINKLES)
-    sample = Draws(sample_keys(keys, samples), 1 + _PRINCIPALS + 7 * _WRINKLES)
+    identity = Draws(keys, 1 + 7 * _PRINCIPALS + 6 * WRINKLES)
+    sample = Draws(sample_keys(keys, samples), 1 + _PRINCIPALS + 7 * WRINKLES)
     kind = identity.below(len(_PRESENT.host))
     template = kind // (len(_PRESENT.host) // len(TEMPLATES))
     curves = [_principal_lines(identity, template), _wrinkles(identity, sample)]

@@ -20,6 +20,12 @@ def control_point(head: Array, tail: Array, t: float | Array, s: Array) -> Array
     return tail + t * way + s * (way[..., _SWAP.beside(way)] * _QUARTER_TURN.beside(way))
 
 
+def across_square(head: Array, tail: Array, t: float | Array, s: Array) -> Array:
+    """Return (B, C, 3, 2): curves between two places `on_border`, bent by `control_point`."""
+    head, tail = on_border(head), on_border(tail)
+    return np.stack([head, control_point(head, tail, t, s), tail], 2)
+
+
 def blossom(head: Array, middle: Array, tail: Array, u: Array, v: Array) -> Array:
     """Return the curve's point where u = v, and else the control point of its part from u to v."""
     first, second = head + u * (middle - head), middle + u * (tail - middle)

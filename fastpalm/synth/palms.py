@@ -8,7 +8,7 @@ from fastpalm.ops import rasterize_bezier
 from fastpalm.synth import skin
 from fastpalm.synth.arrays import Array, Device, upload
 from fastpalm.synth.batches import distinct
-from fastpalm.synth.bezier_creases import sample_bezier_creases
+from fastpalm.synth.bezier_creases import WRINKLES, sample_bezier_creases
 from fastpalm.synth.paper import on_paper
 from fastpalm.synth.randomness import (
     Draws,
@@ -25,7 +25,7 @@ from fastpalm.synth.veins import vein_patterns
 # Real palms of one hand have their principal lines and their flow much alike. Where each identity
 # had its own, a recognizer would learn to go by them, and confuse real palms.
 _LAYOUTS = 6  # half on either hand
-_PRINCIPALS, _WRINKLES, _FINE_LINES = 3, 14, 120
+_PRINCIPALS, _FINE_LINES = 3, 120
 _SCATTER = 4  # pixels: the width of the blur through which the skin shows a vein
 
 _Lines = tuple[Array, Array, Array]  # control points on the unit square, widths and depths
@@ -39,8 +39,8 @@ def _principal_lines(layout: Draws, identity: Draws) -> _Lines:
 def _wrinkles(ids: Array, seed: int, identity: Draws) -> _Lines:
     """Return those of the identity's Bézier pattern."""
     control, widths, _ = sample_bezier_creases(ids, np.zeros_like(ids), seed)
-    widths = identity.uniform(1, 2.2, _WRINKLES) * (widths[:, -_WRINKLES:] > 0)
-    return control[:, -_WRINKLES:], widths, identity.uniform(3, 11, _WRINKLES)
+    widths = identity.uniform(1, 2.2, WRINKLES) * (widths[:, -WRINKLES:] > 0)
+    return control[:, -WRINKLES:], widths, identity.uniform(3, 11, WRINKLES)
 
 
 def _fine_lines(layout: Draws, identity: Draws) -> _Lines:
@@ -59,7 +59,7 @@ def _fine_lines(layout: Draws, identity: Draws) -> _Lines:
 def _palms(ids: Array, seed: int, device: torch.device) -> Tensor:
     """Return (N, 1, CANVAS, CANVAS): all that belongs to each identity, in grey levels about 0."""
     keys = identity_keys(seed, "crease palms", ids)
-    identity = Draws(keys, 8 + 8 * _PRINCIPALS + 2 * _WRINKLES + 8 * _FINE_LINES)
+    identity = Draws(keys, 8 + 8 * _PRINCIPALS + 2 * WRINKLES + 8 * _FINE_LINES)
     kinds = identity.below(_LAYOUTS).astype(np.int64)
     layout = Draws(identity_keys(seed, "crease layouts", kinds), 3 + 6 * _PRINCIPALS)
     lines = (

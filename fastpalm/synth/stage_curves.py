@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fastpalm.synth.arrays import Array, Device, Table, upload
 from fastpalm.synth.creases import Family, crease_patterns, crease_strokes
-from fastpalm.synth.curves import control_point, on_border
+from fastpalm.synth.curves import across_square
 from fastpalm.synth.randomness import Draws, identity_keys
 from fastpalm.synth.strokes import PIXEL
 
@@ -34,8 +34,6 @@ def identity_curves(family: Any, ids: Array, *, seed: int, size: int, device: De
     strokes = crease_strokes(ids, samples, seed=seed, device=device)
     draws = Draws(identity_keys(seed, "untemplated creases", ids), 9)
     head, tail, s = draws.within(_RANGES).transpose(2, 0, 1)[..., None]
-    head, tail = on_border(head), on_border(tail)
-    lines = np.stack([head, control_point(head, tail, 0.5, s), tail], 2)
-    strokes.control[:, :3] = upload(lines, strokes.control.device)
+    strokes.control[:, :3] = upload(across_square(head, tail, 0.5, s), strokes.control.device)
     strokes.widths[:, :3], strokes.widths[:, 3] = 5.2 * PIXEL, 0  # the fourth is a bridge or fork
     return strokes.draw(size)

@@ -50,15 +50,20 @@ def _keys(ids: Array, seed: int) -> Array:
     return words(identity_keys(seed, "vein trees", ids), 3).T
 
 
+def _layouts(keys: Array) -> Array:
+    return Draws(keys, 1).below(len(trunks.LAYOUTS))
+
+
 def layouts_of(ids: Array, seed: int) -> Array:
-    return Draws(_keys(ids, seed)[0], 1).below(len(trunks.LAYOUTS))
+    return _layouts(_keys(ids, seed)[0])
 
 
 def vein_trees(ids: Integers, *, seed: int = 0, device: Device = "cpu") -> VeinTrees:
     """Grow the trees that `vein_patterns` draws, on torch's threads, once for each distinct id."""
     place = torch.device(device)
     unique, repeat = distinct(on_host(checked_integers("ids", ids)), place)
-    layouts, (_, keys, winding_keys) = layouts_of(unique, seed), _keys(unique, seed)
+    layout_keys, keys, winding_keys = _keys(unique, seed)
+    layouts = _layouts(layout_keys)
     identity = Draws(keys, 8 + 3 * (trunks.MOST_TRUNK_NODES + trunks.MOST_TERMINALS))
     skin = identity.within(_SKIN)
     nodes, parents, fed = trunks.NODES[layouts], trunks.PARENTS[layouts], trunks.FED[layouts]

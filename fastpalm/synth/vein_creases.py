@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from fastpalm.synth.arrays import Array, Table, library, upload
-from fastpalm.synth.curves import blossom, control_point, on_border
+from fastpalm.synth.curves import across_square, blossom
 from fastpalm.synth.randomness import LEVELS, Draws, identity_keys, sample_keys
 from fastpalm.synth.strokes import PIXEL, Strokes
 
@@ -43,8 +43,7 @@ def _pieces(control: Array, span: Array, rectangle: Array, widths: Array) -> tup
 def border_creases(draws: Draws) -> tuple[Array, Array, Array]:
     """Return whole curves (B, 3, 3, 2), and the t that each is drawn from and to. 18 draws."""
     head, tail, s, t, first, last = draws.within(_RANGES).transpose(2, 0, 1)[..., None]
-    head, tail = on_border(head), on_border(tail)
-    return np.stack([head, control_point(head, tail, t, s), tail], 2), first, last
+    return across_square(head, tail, t, s), first, last
 
 
 def vein_creases(ids: Array, samples: Array, seed: int, device: torch.device) -> Strokes:
