@@ -56,8 +56,8 @@ def _check_fits(root: Path, wanted: Mapping[str, Any], bare: bool) -> None:
         raise ValueError(f"{root / MANIFEST} is not a manifest of fastpalm's: {advice}") from None
     for key in (*wanted, *was):
         if not bare and was.get(key) != wanted.get(key):
-            difference = f"{key} {was.get(key)!r}, not {wanted.get(key)!r}"
-            raise ValueError(f"{root} was made with {difference}: {advice}")
+            then, now = ("unset" if x is None else repr(x) for x in (was.get(key), wanted.get(key)))
+            raise ValueError(f"{root} was made with {key} {then}, not {now}: {advice}")
 
 
 @contextlib.contextmanager

@@ -66,9 +66,8 @@ def by_pattern(names: Sequence[str], pattern: str) -> list[Sample]:
 
 def _by_public_set(listing: Listing, layout: str) -> list[Sample]:
     expression = re.compile(rf"/{_PUBLIC_SETS[layout]}\.\w+$", re.IGNORECASE | re.ASCII)
-    above = "/".join(
-        ("", *os.path.abspath(listing.root).split(os.sep)[-2:], "")
-    )  # the root may be session1
+    # The root may be a part of the layout, such as session1.
+    above = "/".join(("", *os.path.abspath(listing.root).split(os.sep)[-2:], ""))
     samples = []
     for name in listing.images:
         if match := expression.search(above + name):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from fastpalm.data.workers import Progress, run_jobs
 from fastpalm.ops.checks import checked_count
 
 _FILES_A_JOB = 64
+_SLACK = 0.1  # of the way from black to white
 _Read = tuple[str, tuple[int, int], Pixels] | str  # digest, shape and pixels, or why not
 
 
@@ -49,6 +51,18 @@ def _check_room(count: int, size: int) -> None:
             raise ValueError(
                 f"{count:,} images of {size}x{size} take {needed / 2**30:,.0f} GiB, more than this "
                 f"machine's {memory / 2**30:,.0f}: choose fewer with --palms, or a smaller size"
+            )
+
+
+def _check_greys(images: Tensor) -> None:
+    """Nothing is stretched, so 12 bits in 16 are nearly black, and floats may be anything."""
+    if images.is_floating_point():
+        darkest, brightest = map(float, images.aminmax())
+        if darkest < -_SLACK or not _SLACK < brightest <= 1 + _SLACK:
+            warnings.warn(
+                f"the set's pixels run from {darkest:.3g} to {brightest:.3g}, where networks take "
+                "0 for black and 1 for white: rescale its files before using one",
+                stacklevel=3,
             )
 
 
@@ -115,6 +129,7 @@ def load_palms(
             alike = all(sample.palm == group[0].palm for sample in group)
             (repeats if alike else duplicates).append([sample.name for sample in group])
     images = images[: len(samples)]
+    _check_greys(images)
     return PalmSet(
         files,
         samples,

@@ -241,7 +241,7 @@ def test_a_run_that_wrote_nothing_binds_no_later_one(src, dst):
     with pytest.raises(ValueError, match="did not write"):
         extract_creases(src, dst, overlay=src / "0")
     assert extract_creases(src, dst, size=32).written == 6
-    with pytest.raises(ValueError, match="size 32, not None"):
+    with pytest.raises(ValueError, match="size 32, not unset"):
         extract_creases(src, dst)
 
 

@@ -290,6 +290,20 @@ def test_deep_images_keep_their_precision_beside_others(tmp_path):
     np.testing.assert_allclose(images, [palm(0) / 255, deep / 65535, palm(1) / 255], atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("pixels", "span"),
+    [
+        (np.uint16([[0, 4095]]), "0 to 0.0625"),
+        (np.float32([[3, 255]]), "3 to 255"),
+        (np.float32([[-1, 1]]), "-1 to 1"),
+    ],
+)
+def test_greys_that_a_network_would_misread_are_told(tmp_path, pixels, span):
+    save(tmp_path / "a/1.tif", pixels.repeat(2, 0))
+    with pytest.warns(UserWarning, match=f"pixels run from {span},"):
+        load_palms(find_palms(tmp_path), 2)
+
+
 def test_our_own_sets_are_read_back(tmp_path):
     def draw(ids, _samples):
         return torch.tensor(ids).view(-1, 1, 1, 1).expand(-1, 1, 8, 8) / 255
