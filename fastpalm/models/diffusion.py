@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from fastpalm.models.model import Model
 from fastpalm.models.noise_schedule import NoiseSchedule, Prediction, Schedule
+from fastpalm.models.unet_blocks import fuse_norms
 from fastpalm.models.whitening import Whitening
 
 Patterns = Literal["creases", "veins"]
@@ -60,6 +61,7 @@ class Denoiser(Model[DenoiserSpec]):
             resnet_time_scale_shift="scale_shift",
             num_class_embeds=spec.styles,
         )
+        fuse_norms(self.unet)
         for name, parameter in self.unet.named_parameters():
             if name.rpartition(".")[0].endswith(_ZEROED):
                 nn.init.zeros_(parameter)

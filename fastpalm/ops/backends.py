@@ -74,6 +74,11 @@ def kernels_for(backend: str, x: Tensor, drawing: bool = False) -> Kernels:
     return _choose(backend, x.device, x.dtype == torch.float64, drawing)
 
 
+def core_is_chosen(x: Tensor) -> bool:
+    """Whether `auto` takes the C++ core, for an op that plain torch does elsewhere."""
+    return not _STANDS_FOR and obstacle("cpu", x.device) is None
+
+
 @contextlib.contextmanager
 def reference_ops() -> Iterator[None]:
     """Make the line ops' `auto` the reference in all threads, to time a model without our kernels.

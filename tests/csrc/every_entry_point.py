@@ -7,6 +7,7 @@ import torch
 from fastpalm import ops, synth
 from fastpalm.ops import cpu
 from fastpalm.ops.cpu.loader import core
+from fastpalm.ops.norms import normed_silu
 from fastpalm.synth.paper import on_paper
 from tests.csrc.line_kernels import CASES, LABELS, LAYOUTS, LFEB, PAPER, inputs, run_all
 
@@ -48,6 +49,13 @@ def patterns():
         on_paper(torch.rand(2, 1, *size), torch.tensor([False, True]), blur)
 
 
+def norms():
+    shapes = (1, 16, 1, 1), (3, 48, 5, 7)
+    for shape, dtype in itertools.product(shapes, [torch.float32, torch.bfloat16]):
+        x = torch.randn(shape, dtype=dtype, requires_grad=True)
+        normed_silu(x, torch.nn.GroupNorm(8, shape[1])).sum().backward()
+
+
 def main():
     module = core()
     names = [name for name in dir(module) if name[0] != "_" and name != "source_digest"]
@@ -61,7 +69,7 @@ def main():
     torch.set_num_threads(2)
     for name in cpu.instruction_sets():
         with cpu.use_instruction_set(name):
-            lines(), strokes(), patterns()
+            lines(), strokes(), patterns(), norms()
     assert called == set(names), f"never called: {set(names) - called}"
     print(module.__file__)
 

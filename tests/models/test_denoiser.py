@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from diffusers import DDPMScheduler
+from diffusers import DDPMScheduler, UNet2DModel
 from scipy import fft, ndimage
 
 from fastpalm.models.noise_schedule import NoiseSchedule
@@ -28,6 +28,21 @@ def test_blocks_attention_and_the_net_start_at_zero():
     noisy, zeros = torch.randn(2, 3, 16, 16), torch.zeros(2, dtype=torch.int64)
     for out in model(noisy, noisy[:, :1], zeros, zeros):
         assert torch.equal(out, torch.zeros_like(noisy))
+
+
+@pytest.mark.parametrize("widths", [(8, 8), (16, 32)], ids=["plain", "fused"])
+def test_our_blocks_give_what_diffusers_own_do(widths):
+    torch.manual_seed(0)
+    config = replace(DiffusionRecipe.presets["small"], **CHANGES | OTHER | {"widths": widths})
+    ours = DiffusionRecipe(config, DataFacts(1, 1, 2, 1)).model.unet
+    theirs = UNet2DModel.from_config(ours.config)
+    ours.load_state_dict(theirs.state_dict())
+    x, results = torch.randn(2, 2, 16, 16), []
+    for unet in (ours, theirs):
+        out = unet.eval()(x, torch.tensor([3, 900]), torch.tensor([0, 1])).sample
+        out.square().mean().backward()
+        results.append({"": out} | {name: x.grad for name, x in unet.named_parameters()})
+    torch.testing.assert_close(*results, atol=2e-5, rtol=1e-3)
 
 
 def test_schedules_are_the_papers():
