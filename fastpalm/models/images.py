@@ -1,7 +1,12 @@
-"""Brings a batch of images to the channels and the size that a network takes."""
+"""Brings a batch of images to the channels, the size and the number that a network takes."""
 
+from collections.abc import Callable
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+_CPU_PIXELS, _GPU_PIXELS = 2**19, 2**22
 
 
 def luma(images: Tensor) -> Tensor:
@@ -21,3 +26,16 @@ def at_size(images: Tensor, size: int | tuple[int, int]) -> Tensor:
     shrinks = shape[0] <= images.shape[2] and shape[1] <= images.shape[3]
     resized: Tensor = F.interpolate(images, shape, mode="area" if shrinks else "bilinear")
     return resized
+
+
+def few_at_a_time(function: Callable[[Tensor], Tensor], images: Tensor, size: int) -> Tensor:
+    """Apply a network that works at this size to any number of images, in bounded memory."""
+    count = max((_CPU_PIXELS if images.is_cpu else _GPU_PIXELS) // size**2, 1)
+    return torch.cat([function(batch) for batch in torch.split(images, count)])
+
+
+def local_means(images: Tensor, side: int, stride: int = 1) -> Tensor:
+    """Average the pixels that lie in the image, in squares of an odd side."""
+    # torch 2.11 on CUDA gives a padded pool of channels-last input wrong gradients.
+    planes = images.clone(memory_format=torch.contiguous_format)
+    return F.avg_pool2d(planes, side, stride, side // 2, count_include_pad=False)

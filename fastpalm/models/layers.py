@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 LEAK = 0.2
+_FEW = 4  # channels
 Initializer = Callable[[Tensor], object]
 
 
@@ -30,6 +31,22 @@ def initialize(network: nn.Module, initializer: Initializer) -> None:
             initializer(layer.weight)
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
+
+
+class Doubling(nn.ConvTranspose2d):
+    """The transposed 4x4 convolution of stride 2."""
+
+    def __init__(self, before: int, after: int, bias: bool = True) -> None:
+        super().__init__(before, after, 4, 2, 1, bias=bias)
+
+    def forward(self, x: Tensor, output_size: list[int] | None = None) -> Tensor:
+        if self.out_channels > _FEW or not x.is_cpu or not x.numel():
+            return super().forward(x, output_size)
+        # A CPU's vectors run along the channels, so give them a 2x2 square's pixels as channels.
+        taps = self.weight.unflatten(3, (2, 2)).unflatten(2, (2, 2)).flip(2, 4)
+        bias = None if self.bias is None else self.bias.repeat_interleave(4)
+        squares = F.conv2d(x, taps.permute(1, 3, 5, 0, 2, 4).flatten(0, 2), bias, padding=1)
+        return F.pixel_shuffle(squares, 2)[..., 1:-1, 1:-1]
 
 
 class BlurPool(nn.Module):

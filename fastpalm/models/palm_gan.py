@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from fastpalm.models.layers import LEAK, channels_last, faint_normal, initialize
+from fastpalm.models.layers import LEAK, Doubling, channels_last, faint_normal, initialize
 from fastpalm.models.model import Model
 
 LATENT = 100
@@ -33,7 +33,7 @@ class PalmGan(Model[PalmGanSpec]):
         self.project = nn.Linear(LATENT, SEED_SIDE**2 * spec.widths[-1], bias=False)
         self.layers = nn.Sequential()
         for wide, narrow in itertools.pairwise((*reversed(spec.widths), spec.channels)):
-            up = nn.ConvTranspose2d(wide, narrow, 4, 2, 1, bias=False)
+            up = Doubling(wide, narrow, bias=False)
             self.layers.extend([nn.BatchNorm2d(wide), nn.ReLU(inplace=True), up])
         initialize(self, faint_normal)
 

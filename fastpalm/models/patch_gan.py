@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fastpalm.models.images import local_means
 from fastpalm.models.layers import (
     LEAK,
     BlurPool,
@@ -52,6 +52,6 @@ class PatchGans(nn.Module):
         scores: list[Tensor] = []
         for scale in self.scales:
             if scores:
-                images = F.avg_pool2d(images, 3, 2, 1, count_include_pad=False)
+                images = local_means(images, 3, 2)
             scores.append(scale(channels_last(images)).to(images.dtype))
         return scores

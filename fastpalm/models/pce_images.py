@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-import torch.nn.functional as F
 from torch import Tensor
 
-from fastpalm.models.images import at_size, luma
+from fastpalm.models.images import at_size, local_means, luma
 from fastpalm.ops import binarize_top, pcem
 
 Labels = Literal["paper", "release-loss", "release-labels", "no-lines"]
@@ -22,7 +21,7 @@ def crease_masks(images: Tensor, labels: Labels = "paper") -> Tensor:
     """Map palms (N, C, H, W) in any range to (N, 1, 256, 256): 1 on creases, else 0."""
     grey = for_pcem(images)
     if labels == "no-lines":
-        return binarize_top(F.avg_pool2d(grey, 11, 1, 5, count_include_pad=False) - grey)
+        return binarize_top(local_means(grey, 11) - grey)
     return pcem(grey, preset=labels)
 
 

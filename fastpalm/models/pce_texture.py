@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fastpalm.models.images import at_size
-from fastpalm.models.layers import LEAK, Emphasis, channels_last, instance_norm
+from fastpalm.models.layers import LEAK, Doubling, Emphasis, channels_last, instance_norm
 from fastpalm.models.model import Model
 from fastpalm.models.pce_images import Labels
 
@@ -76,14 +76,14 @@ class _Modulation(nn.Module):
 
     def forward(self, x: Tensor, style: Tensor) -> Tensor:
         scale, shift = self.from_style(style)[..., None, None].chunk(2, 1)
-        return torch.add(self.norm(x) * (1 + scale), shift)
+        return torch.addcmul(shift, self.norm(x), 1 + scale)
 
 
 def _enlarging(before: int, width: int, bilinear: bool) -> nn.Module:
     if bilinear:
         enlarge = nn.Upsample(scale_factor=2, mode="bilinear")
         return nn.Sequential(enlarge, nn.Conv2d(before, width, 3, 1, 1))
-    return nn.ConvTranspose2d(before, width, 4, 2, 1)
+    return Doubling(before, width)
 
 
 class _Level(nn.Module):

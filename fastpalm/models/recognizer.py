@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from fastpalm.models.backbones import TimmNetwork, iresnet50, mobile_face_net
 from fastpalm.models.grid_net import GridNet, LocalContrast
+from fastpalm.models.images import few_at_a_time
 from fastpalm.models.model import Model
 from fastpalm.models.packing import pack, packed_products
 from fastpalm.models.precision import has_byte_products
@@ -16,7 +17,6 @@ from fastpalm.ops.checks import FLOATS_OR_BYTES, check_image
 
 _PAPERS = {"mobilefacenet": mobile_face_net, "iresnet50": iresnet50}
 OUR_BACKBONES = ("grid", *_PAPERS)
-_CPU_PIXELS, _GPU_PIXELS = 2**19, 2**22  # that `encode` takes at once
 _MOST_UNPACKED = 4096  # values of an embedding
 
 
@@ -72,8 +72,7 @@ class Recognizer(Model[RecognizerSpec]):
         """Embed any number of images, a few at a time and without gradients."""
         if self.training:
             raise ValueError("a recognizer must be in eval mode to encode: call its eval()")
-        count = max((_CPU_PIXELS if images.is_cpu else _GPU_PIXELS) // self.size**2, 1)
-        return torch.cat([self(batch) for batch in torch.split(images, count)])
+        return few_at_a_time(self, images, self.size)
 
     def compact(self, embeddings: Tensor) -> Tensor:
         """Return embeddings in the form that `score` is fastest on. Scores move by about 1e-6."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from fastpalm.models.images import at_size, luma
+from fastpalm.models.images import at_size, few_at_a_time, luma
 from fastpalm.models.layers import Emphasis
 from fastpalm.models.model import Model
 from fastpalm.models.resnet import ResNetLayers
@@ -55,5 +55,8 @@ class Vpem(Model[VpemSpec]):
         check_image(images)
         if not len(images):  # which PixelUnshuffle gets wrong
             return images[:, :1].float()
+        return few_at_a_time(self._patterns, images, self.spec.size)
+
+    def _patterns(self, images: Tensor) -> Tensor:
         found = self.to_pattern(at_size(luma(images.float()), self.spec.size) * 2 - 1).float()
         return at_size(found.clamp(-1, 1) / 2 + 0.5, (images.shape[2], images.shape[3]))
