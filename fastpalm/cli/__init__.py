@@ -18,7 +18,7 @@ import warnings
 from collections.abc import Sequence
 
 from fastpalm import __version__
-from fastpalm.cli.parsing import UsageError, parse
+from fastpalm.cli.parsing import UsageError, parse, usage
 from fastpalm.cli.terminal import complain
 
 COMMANDS = {
@@ -41,20 +41,12 @@ _EXTRAS = {
     **dict.fromkeys(("onnx", "onnxscript"), "onnx"),
     "torch_fidelity": "inception",
 }
-
-
-def _usage() -> str:
-    commands = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
-    return (
-        "usage: fastpalm [--help] [--version] COMMAND ...\n\n"
-        f"commands:\n{commands}\n\n"
-        "`fastpalm COMMAND --help` lists a command's options."
-    )
+_USAGE = usage("[--help] [--version] COMMAND ...", "command", COMMANDS, "fastpalm")
 
 
 def _dispatch(name: str = "--help", *words: str) -> int:
     if name in ("-h", "--help", "--version"):
-        print(f"fastpalm {__version__}" if name == "--version" else _usage())
+        print(f"fastpalm {__version__}" if name == "--version" else _USAGE)
         return 0
     if name not in COMMANDS:
         raise UsageError(f"no command {name!r}: choose from {', '.join(COMMANDS)}")

@@ -4,7 +4,7 @@ import contextlib
 import io
 import re
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import make_dataclass
 from typing import Any, TypeVar
 
@@ -13,6 +13,14 @@ Args = TypeVar("Args")
 
 class UsageError(ValueError):
     """The words are not a command line."""
+
+
+def usage(line: str, kind: str, choices: Mapping[str, str], program: str) -> str:
+    """Return the help of a program whose first word chooses what it does."""
+    width = max(map(len, choices)) + 2
+    listed = "\n".join(f"  {name:<{width}}{summary}" for name, summary in choices.items())
+    advice = f"`{program} {kind.upper()} --help` lists a {kind}'s options."
+    return f"usage: {program} {line}\n\n{kind}s:\n{listed}\n\n{advice}"
 
 
 def parse(kind: type[Args], words: Sequence[str], program: str) -> Args:

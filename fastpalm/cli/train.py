@@ -3,13 +3,13 @@
 import argparse
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 import tyro
 
-from fastpalm.cli.parsing import UsageError, parse_with, split_at_equals
+from fastpalm.cli.parsing import UsageError, parse_with, split_at_equals, usage
 
 RECIPES = {
     "recognizer": "ArcFace, with LFEB in front",
@@ -37,15 +37,6 @@ class Args:
     """auto (a GPU where there is one), cpu, cuda, cuda:1..."""
 
 
-def _usage() -> str:
-    recipes = "\n".join(f"  {name:<13}{summary}" for name, summary in RECIPES.items())
-    return (
-        "usage: fastpalm train RECIPE --data SRC --out RUN [--preset small] [--steps N] ...\n\n"
-        f"recipes:\n{recipes}\n\n"
-        "`fastpalm train RECIPE --help` lists a recipe's options."
-    )
-
-
 def _first_look(words: Sequence[str]) -> argparse.Namespace:
     """Read the few options that decide the defaults of the rest."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
@@ -60,7 +51,8 @@ def _first_look(words: Sequence[str]) -> argparse.Namespace:
 
 def main(words: Sequence[str]) -> int:
     if not words or words[0] in ("-h", "--help"):
-        print(_usage())
+        line = "RECIPE --data SRC --out RUN [--preset small] [--steps N] ..."
+        print(usage(line, "recipe", RECIPES, "fastpalm train"))
         return 0
     recipe, *words = words
     if recipe not in RECIPES:
@@ -69,31 +61,22 @@ def main(words: Sequence[str]) -> int:
 
     from fastpalm.cli.watching import watched
     from fastpalm.runs.weights import MODEL
-    from fastpalm.train import Reading, Saving, Speed, train
+    from fastpalm.train import Reading, Saving, Speed
     from fastpalm.train.plans import Plan
+    from fastpalm.train.processes import joined
+    from fastpalm.train.trainer import Trainer
 
-    preset = Plan.of(recipe, first.data, first.preset, first.init).config
-    groups = {"settings": preset, "reading": Reading(), "speed": Speed(), "saving": Saving()}
+    plan = Plan.of(recipe, first.data, first.preset, first.init)
+    groups = {"settings": plan.config, "reading": Reading(), "speed": Speed(), "saving": Saving()}
     args = parse_with(Args, words, f"fastpalm train {recipe}", **groups)
-    settings = {field.name: getattr(args.settings, field.name) for field in fields(preset)}
+    settings = {field.name: getattr(args.settings, field.name) for field in fields(plan.config)}
     for name in ("steps", "epochs"):
         if getattr(first, name) is None:
             del settings[name]
+    plan = replace(plan, reading=args.reading).changed(**settings)
 
     start = time.perf_counter()
-    with watched() as watcher:
-        run = train(
-            recipe,
-            first.data,
-            args.out,
-            preset=args.preset,
-            init=args.init,
-            reading=args.reading,
-            device=args.device,
-            speed=args.speed,
-            saving=args.saving,
-            observer=watcher,
-            **settings,
-        )
+    with watched() as watcher, joined(args.device) as team:
+        run = Trainer(team, args.speed, args.saving, watcher).run(plan, args.out)
         watcher.say(f"Wrote {run.path / MODEL} in {time.perf_counter() - start:.0f} s")
     return 1 if watcher.failed else 0

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fastpalm.models.images import luma
@@ -73,9 +74,11 @@ class TrainingData:
         self.facts = DataFacts(int(self._labels[-1]), channels, len(sources), int(self._turns[-1]))
         self._order = functools.lru_cache(4)(self._shuffled)
 
-    def _shuffled(self, epoch: int, part: int) -> Numbers:
+    def _shuffled(self, epoch: int, part: int) -> NDArray[np.int32]:
         key = stream_salt(self.seed, f"order {epoch} {part}") % 2**64
-        return np.random.default_rng(key).permutation(self.facts.images)
+        order = np.arange(self.facts.images, dtype=np.int32)
+        np.random.default_rng(key).shuffle(order)
+        return order
 
     def numbers(self, step: int) -> Numbers:
         """Return a number for each image of the batch, that no other step or process gets."""

@@ -1,5 +1,6 @@
 """Replays a step as a CUDA graph: at small batches, launches cost more than their work."""
 
+import gc
 import warnings
 from collections.abc import Callable
 
@@ -21,6 +22,9 @@ class Replay:
     def __call__(self, batch: Tensors) -> Tensors:
         """Take the step. The next call overwrites what this one returns."""
         self._calls += 1
+        if self._calls in (1, _WARM_UP + 1):
+            # An earlier run's graph holds its memory, and would break a recording that freed it.
+            gc.collect()
         if not self._inputs:
             self._inputs = {name: torch.empty_like(tensor) for name, tensor in batch.items()}
         for name, tensor in batch.items():

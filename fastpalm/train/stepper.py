@@ -63,7 +63,7 @@ class Stepper:
         for group in self._groups:
             group.update(fused=True, foreach=False)
             if replayed:  # a graph reads the rate from memory
-                group.update(lr=torch.full((), group["lr"], device=device), capturable=True)
+                group.update(lr=torch.full((), float(group["lr"]), device=device), capturable=True)
         self._precision = speed.precision
         if on_gpu if speed.compile is None else speed.compile:
             for network in recipe.networks():
