@@ -7,17 +7,8 @@ import torch
 from torch import Tensor
 
 from fastpalm.synth.arrays import Array, Device, library, on_host, upload
-from fastpalm.synth.randomness import (
-    LEVELS,
-    NORMAL,
-    Integers,
-    checked_integers,
-    host_pairs,
-    identity_keys,
-    levels,
-    sample_keys,
-    words,
-)
+from fastpalm.synth.pairs import Integers, checked_integers, host_pairs
+from fastpalm.synth.randomness import LEVELS, NORMAL, identity_keys, levels, sample_keys, words
 
 
 class Noise:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fastpalm.data.warping import warped
 from fastpalm.generate.noise import Noise
-from fastpalm.synth.randomness import Integers
+from fastpalm.synth.pairs import Integers
 
 _MOST_DEGREES = 5
 _MOST_ZOOM = 0.05

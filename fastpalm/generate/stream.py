@@ -11,7 +11,8 @@ from fastpalm.models.precision import autocast
 from fastpalm.ops.checks import check_choice
 from fastpalm.speed_options import Precision
 from fastpalm.synth.arrays import Numbers
-from fastpalm.synth.randomness import Integers, host_pairs, stream_salt
+from fastpalm.synth.pairs import Integers, host_pairs
+from fastpalm.synth.randomness import stream_salt
 
 Network = Callable[..., Tensor]
 

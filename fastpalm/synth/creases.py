@@ -8,8 +8,8 @@ from torch import Tensor
 from fastpalm.ops.checks import check_choice, check_range
 from fastpalm.synth.arrays import Device, on_host, upload
 from fastpalm.synth.bezier_creases import sample_bezier_creases
+from fastpalm.synth.pairs import Integers, checked_pairs
 from fastpalm.synth.polynomial_creases import polynomial_strokes
-from fastpalm.synth.randomness import Integers, checked_pairs
 from fastpalm.synth.strokes import Strokes, checked_side
 
 Family = Literal["bezier", "polynomial"]

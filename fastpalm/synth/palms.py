@@ -9,15 +9,9 @@ from fastpalm.synth import skin
 from fastpalm.synth.arrays import Array, Device, upload
 from fastpalm.synth.batches import distinct
 from fastpalm.synth.bezier_creases import WRINKLES, sample_bezier_creases
+from fastpalm.synth.pairs import Integers, host_pairs
 from fastpalm.synth.paper import on_paper
-from fastpalm.synth.randomness import (
-    Draws,
-    Integers,
-    host_pairs,
-    identity_keys,
-    sample_keys,
-    unit_vectors,
-)
+from fastpalm.synth.randomness import Draws, identity_keys, sample_keys, unit_vectors
 from fastpalm.synth.strokes import checked_side
 from fastpalm.synth.vein_creases import border_creases
 from fastpalm.synth.veins import vein_patterns

@@ -4,17 +4,12 @@ import functools
 import hashlib
 import math
 import operator
-from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
-from fastpalm.synth.arrays import Array, Numbers, Table, cast, library, on_host
+from fastpalm.synth.arrays import Array, Table, cast, library
 from fastpalm.synth.native import native
-
-Integers = Sequence[int] | NDArray[np.integer] | Tensor
 
 LEVELS = 2**16  # of a draw: a 256th of a pixel across a 256 canvas
 _QUANTILES = (np.arange(LEVELS) + 0.5) / LEVELS
@@ -44,35 +39,6 @@ def _mix(state: Array) -> Array:
 @functools.cache
 def _counters(count: int) -> Table:
     return Table(np.arange(1, count + 1, dtype=np.int64) * _GAMMA, "int64")
-
-
-def checked_integers(name: str, values: Integers) -> Array:
-    """Return a sequence of whole numbers as int64: in NumPy, unless it is on a GPU already."""
-    array: Array
-    if isinstance(values, Tensor):
-        array = values.detach()
-        whole = not (array.is_floating_point() or array.is_complex() or array.dtype == torch.bool)
-        array = array.numpy() if whole and array.device.type == "cpu" else array
-    else:
-        array = np.asarray(values)
-        whole = array.dtype.kind in "iu"
-    if array.ndim != 1:
-        raise ValueError(f"{name} must be a flat sequence, got shape {tuple(array.shape)}")
-    if not whole and len(array):
-        raise TypeError(f"{name} must be whole numbers that fit 64 bits, got {array.dtype}")
-    return cast(array, "int64")
-
-
-def checked_pairs(ids: Integers, samples: Integers) -> tuple[Array, Array]:
-    pair = checked_integers("ids", ids), checked_integers("samples", samples)
-    if len(pair[0]) != len(pair[1]):
-        raise ValueError(f"ids and samples must be equally long, got {len(ids)} and {len(samples)}")
-    return pair
-
-
-def host_pairs(ids: Integers, samples: Integers) -> tuple[Numbers, Numbers]:
-    identities, numbers = checked_pairs(ids, samples)
-    return on_host(identities), on_host(numbers)
 
 
 def stream_salt(seed: int, stream: str) -> int:

@@ -11,7 +11,8 @@ from fastpalm.synth import trunks
 from fastpalm.synth.arrays import Array, Device, Table, on_host, upload
 from fastpalm.synth.batches import distinct
 from fastpalm.synth.growth import grow
-from fastpalm.synth.randomness import Draws, Integers, checked_integers, identity_keys, words
+from fastpalm.synth.pairs import Integers, checked_integers
+from fastpalm.synth.randomness import Draws, identity_keys, words
 
 # LSAP-PV's Table 1 in the order of `Skin`, and a gain that spans the contrasts of its release.
 _SKIN = Table(

@@ -7,14 +7,8 @@ from torch import Tensor
 from fastpalm.ops.vessels import ABSORPTION, Absorption, project_vessels
 from fastpalm.synth import trunks
 from fastpalm.synth.arrays import Array, Device, Table, upload
-from fastpalm.synth.randomness import (
-    Draws,
-    Integers,
-    host_pairs,
-    identity_keys,
-    sample_keys,
-    unit_vectors,
-)
+from fastpalm.synth.pairs import Integers, host_pairs
+from fastpalm.synth.randomness import Draws, identity_keys, sample_keys, unit_vectors
 from fastpalm.synth.strokes import PIXEL, Strokes, checked_side
 from fastpalm.synth.trees import layouts_of, vein_trees
 from fastpalm.synth.vein_creases import vein_creases
