@@ -8,7 +8,7 @@
 
 namespace fastpalm {
 
-// Both are bytes: a grey level stands for value / 255, a direction for itself.
+// The last two are bytes: a grey level stands for value / 255, a direction for itself.
 enum class Dtype { float32, float16, bfloat16, grey, direction };
 
 struct Image {
