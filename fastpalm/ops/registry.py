@@ -49,7 +49,7 @@ def _without_gaps(function: Callable[..., Any]) -> Callable[..., Any]:
 def _mapped(op: Callable[..., Any], info: Any, dims: tuple[int | None, ...], *args: Any) -> Any:
     """The rule for `vmap`. Every tensor starts with the batch, but for LFEB's 1-D scale."""
     count, given = info.batch_size, list(zip(args, dims, strict=True))
-    if any(dim is not None and arg.ndim == 2 for arg, dim in given):  # a scale for each entry
+    if count and any(dim is not None and arg.ndim == 2 for arg, dim in given):  # a scale each
         calls = [
             op(*(a if dim is None else a.select(dim, i) for a, dim in given)) for i in range(count)
         ]
@@ -61,7 +61,8 @@ def _mapped(op: Callable[..., Any], info: Any, dims: tuple[int | None, ...], *ar
         return (arg.expand(count, *arg.shape) if dim is None else arg.movedim(dim, 0)).flatten(0, 1)
 
     outputs = op(*(merged(*pair) for pair in given))
-    return tree_map(lambda out: out.unflatten(0, (count, len(out) // count)), outputs), 0
+    rows = -1 if count else args[0].shape[1 if dims[0] == 0 else 0]
+    return tree_map(lambda out: out.unflatten(0, (count, rows)), outputs), 0
 
 
 def primitive(

@@ -156,7 +156,7 @@ def filter_max(x: Tensor, bank: LineFilter, out: Tensor, index: Tensor | None) -
 def filter_max_and_peaks(x: Tensor, bank: LineFilter, out: Tensor) -> tuple[Tensor, int]:
     """Write the largest response, and return each plane's largest |x|, in so many parts."""
     if x.stride(2) >= _WIDEST_ROW:
-        x = x.contiguous()
+        x = x.clone(memory_format=torch.contiguous_format)  # a single row is contiguous already
     plan = _plan_for("strongest", x, bank, out, indexed=False, finds_peak=True)
     assert plan, "every preset fits the shared memory of every GPU"
     peaks = _room_for_totals(plan, x)

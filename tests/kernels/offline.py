@@ -21,6 +21,7 @@ from fastpalm.kernels.triton.paper import on_paper
 from fastpalm.ops import backends
 
 SHARED_BYTES = {80: 163 * 1024, 90: 227 * 1024}
+ADDED_BY_CUPY = ("-default-device", "-ftz=true")
 
 
 def usage(cubin):
@@ -38,7 +39,7 @@ def usage(cubin):
 def cuda_usage(program, architecture):
     handle = nvrtc.createProgram(program.source, "kernel.cu", [], [])
     try:
-        nvrtc.compileProgram(handle, ["--std=c++17", "-default-device", f"-arch=sm_{architecture}"])
+        nvrtc.compileProgram(handle, ["--std=c++17", *ADDED_BY_CUPY, f"-arch=sm_{architecture}"])
     except nvrtc.NVRTCError as error:
         raise RuntimeError(nvrtc.getProgramLog(handle)) from error
     constants = dict(re.findall(r"#define (JOB|REACH|PATCH_[HW]|INDEXED) (\w+)", program.source))

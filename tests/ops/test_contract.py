@@ -92,6 +92,12 @@ def test_offsets_past_32_bits(target, axis):
         assert all(map(torch.equal, actual, expected))
 
 
+def test_a_single_row_may_have_any_stride(target):
+    x = placed(noise((1, 1, 1, 20)), target)
+    odd = x.as_strided(x.shape, (20, 20, 2**29, 1))
+    assert torch.equal(ops.pcem(odd, backend=target.backend), ops.pcem(x, backend=target.backend))
+
+
 @every_op
 def test_autocast_changes_nothing(device, op):
     x = noise((1, 2, 12, 14)).to(device)
@@ -181,6 +187,9 @@ class TestUnusualCallers:
         per_sample = torch.func.vmap(torch.func.grad(lambda one: op(one[None]).square().sum()))(x)
         torch.testing.assert_close(per_sample, value_and_grad(op, x, 2 * op(x))[1])
 
+    def test_vmap_over_no_entries(self, op):
+        assert torch.func.vmap(op)(noise((0, 2, 1, 8, 8))).shape == (0, 2, 1, 8, 8)
+
     def test_inference_mode_and_expanded_strides(self, op):
         x = noise((1, 1, 8, 8)).expand(2, 3, 8, 8)
         with torch.inference_mode():
@@ -191,6 +200,7 @@ def test_an_ensemble_of_scales():
     x, scales = noise((2, 3, 8, 8)), noise((4, 3), 1)
     expected = torch.stack([ops.lfeb(x, scale) for scale in scales])
     assert torch.equal(torch.func.vmap(ops.lfeb, (None, 0))(x, scales), expected)
+    assert torch.func.vmap(ops.lfeb, (None, 0))(x, scales[:0]).shape == (0, *x.shape)
 
 
 def test_backward_keeps_one_byte_a_pixel():
