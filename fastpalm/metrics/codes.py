@@ -45,7 +45,9 @@ class _Blocks:
 
     def __init__(self, codes: Tensor, dtype: torch.dtype) -> None:
         self.cells = codes.permute(2, 3, 1, 0).contiguous().float()
-        squares = _window_sums(self.cells.square().sum(2), _BLOCK, spacing=2)
+        x, y = self.cells.unbind(2)
+        fours = _window_sums(x.square().addcmul_(y, y), 2, spacing=2)
+        squares = _window_sums(fours, _BLOCK // 2, spacing=4)
         self.units, self.dtype = squares.clamp_(min=1).sqrt_().div_(_BLOCK_LENGTH), dtype
 
     def at(self, top: int, left: int) -> Tensor:
