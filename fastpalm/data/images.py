@@ -67,8 +67,10 @@ def resized(pixels: Pixels, size: int) -> Pixels:
     """Return size x size pixels: averaged where they shrink, else bilinear."""
     if pixels.dtype != np.uint8:
         pixels = _unit(pixels)
-    method = cv2.INTER_AREA if max(pixels.shape[:2]) > size else cv2.INTER_LINEAR
-    return cv2.resize(pixels, (size, size), interpolation=method)
+    height, width = (min(side, size) for side in pixels.shape[:2])
+    # In two steps, since OpenCV averages only where no side grows.
+    shrunk = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+    return cv2.resize(shrunk, (size, size), interpolation=cv2.INTER_LINEAR)
 
 
 def to_tensor(images: Sequence[Pixels]) -> Tensor:

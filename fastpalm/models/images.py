@@ -21,11 +21,11 @@ def luma(images: Tensor) -> Tensor:
 def at_size(images: Tensor, size: int | tuple[int, int]) -> Tensor:
     """Resize (N, C, H, W): bilinearly when enlarging, and by the mean over areas when shrinking."""
     shape = (size, size) if isinstance(size, int) else size
-    if images.shape[2:] == shape:
-        return images
-    shrinks = shape[0] <= images.shape[2] and shape[1] <= images.shape[3]
-    resized: Tensor = F.interpolate(images, shape, mode="area" if shrinks else "bilinear")
-    return resized
+    shrunk = min(shape[0], images.shape[2]), min(shape[1], images.shape[3])
+    for target, mode in ((shrunk, "area"), (shape, "bilinear")):
+        if images.shape[2:] != target:
+            images = F.interpolate(images, target, mode=mode)
+    return images
 
 
 def few_at_a_time(function: Callable[[Tensor], Tensor], images: Tensor, size: int) -> Tensor:

@@ -12,6 +12,8 @@ from hypothesis.extra import numpy as arrays
 from PIL import Image, ImageOps
 
 from fastpalm.data import MOST_PIXELS, contact_sheet, read_image, to_bytes, to_tensor, write_image
+from fastpalm.data.images import resized
+from fastpalm.models.images import at_size
 
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL.*")
 
@@ -151,3 +153,13 @@ def test_a_sheet_fills_rows_first():
         [0, 0, 1, 1, 2, 2],
         [3, 3, 4, 4, 80, 80],
     ]
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_long_side_is_averaged_though_the_other_grows(turned):
+    stripes = np.tile(np.array([0, 200, 0, 0], np.uint8), (5, 8))
+    stripes = stripes.T if turned else stripes
+    assert (resized(stripes, 8) == 50).all()
+    torch.testing.assert_close(
+        at_size(to_tensor([stripes]).float(), 8), torch.full((1, 1, 8, 8), 50.0)
+    )

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from fastpalm.train.batches import DataFacts
-from fastpalm.train.catalogue import RECIPES, recipe_named
+from fastpalm.train.catalogue import recipe_named
 
 FORMAT_1 = {
     "recognizer": ("95f93c4d", "031ff1fd"),
@@ -32,7 +32,7 @@ def layout(name, preset):
     return hashlib.sha256(repr(stored).encode()).hexdigest()[:8]
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", FORMAT_1)
 def test_a_run_has_the_layout_of_format_1(name, monkeypatch):
     for fill in ("uniform_", "normal_"):  # of 100 million weights that are not looked at
         monkeypatch.setattr(torch.Tensor, fill, lambda self, *_, **__: self)
