@@ -43,7 +43,7 @@ class Doubling(nn.ConvTranspose2d):
         if self.out_channels > _FEW or not x.is_cpu or not x.numel():
             return super().forward(x, output_size)
         # A CPU's vectors run along the channels, so give them a 2x2 square's pixels as channels.
-        taps = self.weight.unflatten(3, (2, 2)).unflatten(2, (2, 2)).flip(2, 4)
+        taps = self.weight.reshape(self.in_channels, -1, 2, 2, 2, 2).flip(2, 4)
         bias = None if self.bias is None else self.bias.repeat_interleave(4)
         squares = F.conv2d(x, taps.permute(1, 3, 5, 0, 2, 4).flatten(0, 2), bias, padding=1)
         return F.pixel_shuffle(squares, 2)[..., 1:-1, 1:-1]

@@ -28,7 +28,8 @@ def pack(embeddings: Tensor) -> Tensor:
 
 def _values_and_weights(packed: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
     rows = packed.flatten(0, 1)
-    return rows[:, :-_TAIL].split(_SPAN, 1), rows[:, -_TAIL:].contiguous().view(torch.float64)
+    weights = rows[:, -_TAIL:].contiguous().view(torch.float64)
+    return torch.split(rows[:, :-_TAIL], _SPAN, 1), weights
 
 
 def packed_products(first: Tensor, second: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The U-Net's GroupNorm, scale, shift and SiLU in one pass. Apart, they take half a CPU's step."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -50,12 +51,14 @@ _fused = primitive(
 
 
 def _fill_backward(outputs: Any, grad: Tensor, x: Tensor, *args: Any) -> None:
-    grad, x, rows = _dense(grad), _dense(x), [row.contiguous() for row in args[:3]]
+    grad, x = _dense(grad), _dense(x)
+    scale, shift, moments = (rows.contiguous() for rows in args[:3])
+    batch = _batch(x, scale, shift, moments, args[3])
     addresses = (tensor.data_ptr() for tensor in (grad, *outputs))
-    core().normed_silu_backward(_batch(x, *rows, args[3]), *addresses, torch.get_num_threads())
+    core().normed_silu_backward(batch, *addresses, torch.get_num_threads())
 
 
-_fused_backward = primitive(
+_fused_backward: Callable[..., Any] = primitive(
     "normed_silu_backward(Tensor grad, Tensor x, Tensor scale, Tensor shift, Tensor moments,"
     " int groups) -> (Tensor, Tensor, Tensor)",
     lambda _grad, x, scale, *_: (_like(x), *(scale.new_empty(scale.shape) for _ in range(2))),
