@@ -35,9 +35,9 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
 
-    extractor, real = Extractor(device=args.device), {}
+    extractor, real, size = Extractor(device=args.device), {}, open_stream(args.run).size
     for palms in args.palms:
-        found = load_palms(find_palms(args.set, palms=palms))
+        found = load_palms(find_palms(args.set, palms=palms), size)
         real[palms] = extractor(found.images[spread_over_palms(found.labels, args.count)])
     print(f"{extractor.name}, {args.count} images a side")
     clock = time.process_time if args.device == "cpu" else time.perf_counter
