@@ -1,7 +1,7 @@
 """Compares a diffusion run's samplers on the same identities: time, and the Fréchet distance.
 
 python benchmarks/few_steps.py RUN SET [--palms 1-200 201-400] [--count 200]
-                               [--settings ancestral:4 dpm-solver:8 ancestral:1000]
+                               [--settings ancestral:4 dpm-solver:8 ancestral:40:even]
 
 "On pattern" is the share of the drawn creases that `pcem` finds again in the image, and in
 brackets the share that it finds of the next identity's.
@@ -43,8 +43,8 @@ def main() -> None:
     clock = time.process_time if args.device == "cpu" else time.perf_counter
     ids, samples = range(args.count), [0] * args.count
     for setting in args.settings:
-        sampler, steps = setting.split(":")
-        sampling = DiffusionSampling(sampler=sampler, steps=int(steps))
+        sampler, steps, spacing, *_ = (*setting.split(":"), None)
+        sampling = DiffusionSampling(sampler=sampler, steps=int(steps), spacing=spacing)
         stream = open_stream(args.run, device=args.device, sampling=sampling)
         if args.device != "cpu":
             stream(ids, samples).cpu()  # compiles
@@ -57,7 +57,7 @@ def main() -> None:
         own, other = ((masks * x).sum() / x.sum() for x in (ink, ink.roll(1, 0)))
         distances = (f"{frechet_distance(x, features):.0f} to {name}" for name, x in real.items())
         print(
-            f"{setting:>15} {milliseconds:8.1f} ms an image  {', '.join(distances)}  "
+            f"{setting:>18} {milliseconds:8.1f} ms an image  {', '.join(distances)}  "
             f"on pattern {own:.2f} ({other:.2f})",
             flush=True,
         )

@@ -14,6 +14,7 @@ from fastpalm.models.diffusion import Denoiser
 from fastpalm.models.noise_schedule import STEPS, NoiseSchedule
 
 Sampler = Literal["ancestral", "dpm-solver"]
+Spacing = Literal["even", "square"]
 Network = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 # The first-order stochastic solver's mean is the ancestral one. DDPMScheduler's is too, but it
@@ -24,8 +25,12 @@ _SOLVERS = {
 }
 
 
-def timesteps(count: int, whitened: bool) -> list[int]:
-    """Space steps evenly. Pixels need one at 0 to end clean, where whitened images gain nothing."""
+def timesteps(count: int, whitened: bool, spacing: Spacing) -> list[int]:
+    """Return the steps to take, falling. A palm's faint lines rise out of the last few alone."""
+    if spacing == "square":
+        times = np.arange(count)[::-1] + (STEPS - count) * np.linspace(1, 0, count) ** 2
+        return [round(t) for t in times]
+    # Pixels need a step at 0 to end clean, where whitened images gain nothing.
     last = STEPS / count - 1 if whitened else 0
     return [round(t) for t in np.linspace(STEPS - 1, last, count)]
 
@@ -60,6 +65,7 @@ def denoise(
     *,
     sampler: Sampler,
     steps: int,
+    spacing: Spacing,
     share: int,
 ) -> Tensor:
     """Return clean images to `decode`. `network(noisy, t)` is the model, given its conditions."""
@@ -71,7 +77,7 @@ def denoise(
             return (shared if part else own).normal(*shape, step=step)
         return math.sqrt(part) * noise(step, 1) + math.sqrt(1 - part) * noise(step, 0)
 
-    times = timesteps(steps, spec.whiten)
+    times = timesteps(steps, spec.whiten, spacing)
     scheduler = DPMSolverMultistepScheduler(
         trained_betas=schedule.betas, prediction_type="sample", **_SOLVERS[sampler]
     )

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastpalm.generate.denoising import Sampler, denoise
+from fastpalm.generate.denoising import Sampler, Spacing, denoise
 from fastpalm.generate.noise import Noise
 from fastpalm.generate.poses import half_mirrored
 from fastpalm.generate.stream import Sampling, Stream
@@ -22,7 +22,7 @@ from fastpalm.synth.randomness import Draws, identity_keys
 
 Projection = Literal["lsap", "depth"]
 
-_FEWEST_STEPS, _USUAL_STEPS = 2, 40  # the first is from benchmarks/few_steps.py
+_FEWEST_STEPS, _STEPS = 2, {"square": 20, "even": 40}  # see benchmarks/few_steps.py
 _DIFF_PALM_SHARE = 500
 _NEAREST, _DEEPEST = 0.5, 0.1  # a vessel's darkness where depth alone decides; LSAP's median is 0.3
 
@@ -34,7 +34,10 @@ class DiffusionSampling(Sampling):
     all of it, and is the default for a whitened run."""
     steps: int | None = None
     """Calls of the network. The papers take 1000. By default 2 for dpm-solver on a whitened
-    run, where 3 draws finer skin, and else 40."""
+    run, where 3 draws finer skin; else 20 if they are square, or 40."""
+    spacing: Spacing | None = None
+    """square crowds the steps where little noise is left, and is the default for ancestral on
+    a run that is not whitened."""
     share: int | None = None
     """An identity's samples share the noise of this many of the 1000 steps, the last ones. More
     makes them more alike. By default 500 for creases and 0 for veins."""
@@ -55,6 +58,8 @@ class DiffusionSampling(Sampling):
         super().__post_init__()
         if self.sampler is not None:
             check_choice("sampler", self.sampler, get_args(Sampler))
+        if self.spacing is not None:
+            check_choice("spacing", self.spacing, get_args(Spacing))
         check_choice("projection", self.projection, get_args(Projection))
         crease_strokes([], [], family=self.family, variance=self.variance)  # which checks both
         if self.patterns is not None:
@@ -86,7 +91,9 @@ class DiffusionStream(Stream[DiffusionSampling]):
         self.veins = (sampling.patterns or spec.patterns) == "veins"
         self.sampler: Sampler = sampling.sampler or ("dpm-solver" if spec.whiten else "ancestral")
         quick = spec.whiten and self.sampler == "dpm-solver"
-        self.steps = sampling.steps or (_FEWEST_STEPS if quick else _USUAL_STEPS)
+        crowded = not spec.whiten and self.sampler == "ancestral"
+        self.spacing: Spacing = sampling.spacing or ("square" if crowded else "even")
+        self.steps = sampling.steps or (_FEWEST_STEPS if quick else _STEPS[self.spacing])
         default_share = 0 if self.veins else _DIFF_PALM_SHARE
         self.share = default_share if sampling.share is None else sampling.share
         if sampling.style is not None and sampling.style not in range(spec.styles):
@@ -96,6 +103,10 @@ class DiffusionStream(Stream[DiffusionSampling]):
         if not self.veins and sampling.projection != "lsap":
             raise ValueError("projection is for veins: add --patterns veins")
         self._network: Callable[..., Any] = self.compiled(model)
+
+    def settings(self) -> dict[str, Any]:
+        """In a manifest, no spacing means even."""
+        return super().settings() | {"spacing": None if self.spacing == "even" else self.spacing}
 
     def styles(self, ids: Numbers) -> Numbers:
         """Return each identity's row of the style library."""
@@ -134,6 +145,7 @@ class DiffusionStream(Stream[DiffusionSampling]):
             shared=Noise(self.seed, "diffusion", ids, None, self.device),
             sampler=self.sampler,
             steps=self.steps,
+            spacing=self.spacing,
             share=self.share,
         )
         return 2 * self.model.decode(clean, styles) - 1

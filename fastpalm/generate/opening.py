@@ -76,14 +76,13 @@ def generate_set(
     stream = open_stream(runs, seed, device, sampling)
     stream.check_samples(samples)
     models = {run.recipe: run.digest for _, run in _matched(runs)[0]}
-    options = {name: x for name, x in asdict(stream.sampling).items() if name != "compile"}
     return write_image_set(
         destination,
         stream,
         ids=ids,
         samples=samples,
         command="generate",
-        settings={"models": models, "seed": seed, **options, "version": __version__},
+        settings={"models": models, "seed": seed, **stream.settings(), "version": __version__},
         batch=stream.batch,
         team=team,
         progress=progress,

@@ -1,8 +1,8 @@
 """What every generator is to its users: a function from (id, sample) to an image."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar, get_args
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 import torch
 from torch import Tensor, nn
@@ -63,6 +63,10 @@ class Stream(Generic[Options]):
         fast = torch.compile(network)
         # One image would take a compilation of its own.
         return lambda batch, *rest: (fast if len(batch) > 1 else network)(batch, *rest)
+
+    def settings(self) -> dict[str, Any]:
+        """Return the options that decide the images, as a set's manifest holds them."""
+        return {name: x for name, x in asdict(self.sampling).items() if name != "compile"}
 
     def draw_patterns(self, ids: Numbers, samples: Numbers) -> Tensor | None:
         """Return (N, 1, size, size) in [0, 1] for a whole call, so an identity is drawn once."""

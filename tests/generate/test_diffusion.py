@@ -1,4 +1,5 @@
 import importlib
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -6,9 +7,11 @@ import pytest
 import torch
 from diffusers import DDPMScheduler
 
+from fastpalm.generate import generate_set
 from fastpalm.generate.denoising import denoise, timesteps
 from fastpalm.generate.diffusion import DiffusionSampling, DiffusionStream
 from fastpalm.generate.noise import Noise
+from fastpalm.runs.weights import save_model
 from fastpalm.synth import crease_patterns, vein_patterns
 from fastpalm.train.batches import DataFacts
 from fastpalm.train.recipes.diffusion import DiffusionRecipe
@@ -21,9 +24,10 @@ def denoiser(styles=1, **changes):
     return DiffusionRecipe(config, DataFacts(1, 1, styles, 1)).model.eval()
 
 
-def sampled(model, network, ids, samples, sampler="ancestral", steps=4, share=0):
+def sampled(model, network, ids, samples, sampler="ancestral", steps=4, share=0, spacing="even"):
     own, shared = Noise(0, "test", ids, samples), Noise(0, "test", ids)
-    return denoise(model, network, own, shared, sampler=sampler, steps=steps, share=share)
+    options = {"sampler": sampler, "steps": steps, "spacing": spacing, "share": share}
+    return denoise(model, network, own, shared, **options)
 
 
 def ideal(model, deviation):
@@ -83,12 +87,38 @@ def test_sharing_counts_the_original_steps(sampler, steps, share):
     assert abs(np.corrcoef(first[1:].flatten(), second[:-1].flatten())[0, 1]) < 0.025
 
 
+@pytest.mark.parametrize("spacing", ["even", "square"])
 @pytest.mark.parametrize("whitened", [False, True])
-def test_any_count_of_steps_falls_strictly_from_the_last(whitened):
+def test_any_count_of_steps_falls_strictly_from_the_last(whitened, spacing):
     for count in (*range(1, 1001, 37), 999, 1000):
-        times = timesteps(count, whitened)
+        times = timesteps(count, whitened, spacing)
         assert (len(times), times[0]) == (count, 999)
         assert (np.diff([*times, -1]) < 0).all()
+
+
+def test_square_steps_keep_more_of_faint_detail():
+    model = denoiser(**OTHER | {"prediction": "velocity"})
+
+    def faint(noisy, t):  # and with no say in the variance, as a briefly trained network
+        return ideal(model, 0.03)(noisy, t)[0], torch.full_like(noisy, -1)
+
+    even, square = (
+        float(sampled(model, faint, range(16), [0] * 16, steps=20, spacing=spacing).std())
+        for spacing in ("even", "square")
+    )
+    assert 1.5 * even < square < 0.03
+
+
+def test_a_set_of_even_steps_grows_by_even_steps_alone(tmp_path):
+    save_model(tmp_path, denoiser(**OTHER), "diffusion", "small", 0)
+    even = {"samples": 1, "sampling": DiffusionSampling(steps=2, spacing="even")}
+    generate_set(out := tmp_path / "set", tmp_path, ids=1, **even)
+    manifest = json.loads((out / "manifest.json").read_text())
+    del manifest["settings"]["spacing"]  # as format 1 may
+    (out / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(ValueError, match="spacing unset, not 'square'"):
+        generate_set(out, tmp_path, ids=2, samples=1, sampling=DiffusionSampling(steps=2))
+    assert generate_set(out, tmp_path, ids=2, **even) == 1
 
 
 def test_an_identity_keeps_one_style_and_the_style_reaches_the_image():
@@ -150,7 +180,9 @@ def test_sampling_reads_nothing_back(sampler):
     def network(noisy, t):
         return model(noisy, patterns, t, t)
 
-    clean = denoise(model, network, Empty(), Empty(), sampler=sampler, steps=3, share=500)
+    clean = denoise(
+        model, network, Empty(), Empty(), sampler=sampler, steps=3, spacing="square", share=500
+    )
     assert (clean.shape, clean.device.type) == (patterns.shape, "meta")
 
 
