@@ -18,14 +18,17 @@ def summarize(palms: "PalmSet") -> None:
     from fastpalm.data.labelling import in_natural_order
 
     files, first = palms.files, palms.samples[0]
-    each = palms.labels.bincount()
-    say(
-        f"Layout {files.layout}: {counted(len(palms.palms), 'palm')} ({palms.palms[0]} to "
-        f"{palms.palms[-1]}), {counted(len(palms.images), 'image')}, "
-        f"{' to '.join(map(str, sorted({int(each.min()), int(each.max())})))} a palm"
-    )
-    capture = "" if palms.captures is None else f", capture {first.capture}"
-    say(f"  {first.name} is palm {first.palm}{capture}")
+    each, images = palms.labels.bincount(), counted(len(palms.images), "image")
+    if files.layout == "unlabelled":
+        say(f"Layout unlabelled: {images}, each taken for a palm of its own")
+    else:
+        say(
+            f"Layout {files.layout}: {counted(len(palms.palms), 'palm')} ({palms.palms[0]} to "
+            f"{palms.palms[-1]}), {images}, "
+            f"{' to '.join(map(str, sorted({int(each.min()), int(each.max())})))} a palm"
+        )
+        capture = "" if palms.captures is None else f", capture {first.capture}"
+        say(f"  {first.name} is palm {first.palm}{capture}")
     captures = in_natural_order(sample.capture for sample in palms.samples)
     if palms.captures is not None:
         say(f"  Captures: {a_few(captures, 8)}")
@@ -36,6 +39,8 @@ def summarize(palms: "PalmSet") -> None:
     shapes = [f"{width}x{height}" for (height, width), _ in palms.shapes.most_common()]
     size = palms.images.shape[-1]
     say(f"  Sizes: {a_few(shapes)}, read at {size}x{size}")
+    for white in palms.whites:
+        say(f"  No pixel lies above {white:,}, so that is taken for white")
     if any(max(shape) > _SQUARE * min(shape) for shape in palms.shapes):
         say("  Some images are not square: photos of a hand must be cropped to the palm first")
     for names, why in ((files.skipped, "not images"), (files.unlabelled, "outside the layout")):

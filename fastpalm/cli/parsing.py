@@ -41,6 +41,8 @@ def parse(kind: type[Args], words: Sequence[str], program: str) -> Args:
                 raise cause from None  # a dataclass refused its values, in words of its own
     # tyro draws a box: a title, the mistake, and then a rule before each piece of advice.
     mistake = re.split(r"\n[│ ]*[─-]{9}", box.getvalue().partition("\n")[2].lstrip("- \n"))[0]
+    if "Missing from" in mistake:  # each name has its help below it, further in
+        mistake = "missing " + ", ".join(re.findall(r"^[│ ] {5}(\S+)", mistake, re.MULTILINE))
     raise UsageError(f"{' '.join(mistake.replace('│', ' ').split())} (see {program} --help)")
 
 

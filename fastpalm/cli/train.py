@@ -78,5 +78,5 @@ def main(words: Sequence[str]) -> int:
     start = time.perf_counter()
     with watched() as watcher, joined(args.device) as team:
         run = Trainer(team, args.speed, args.saving, watcher).run(plan, args.out)
-        watcher.say(f"Wrote {run.path / MODEL} in {time.perf_counter() - start:.0f} s")
+        watcher.say(f"Done in {time.perf_counter() - start:.0f} s: the model is {run.path / MODEL}")
     return 1 if watcher.failed else 0

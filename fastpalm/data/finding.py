@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fastpalm.data.files import AnyPath, cause_of
-from fastpalm.data.folders import MANIFEST, SHEET
+from fastpalm.data.folders import MANIFEST, METRICS, SHEET
 
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".dib", ".tif", ".tiff", ".webp"),
@@ -33,14 +33,20 @@ def listing_of(root: Path, names: Iterable[str]) -> Listing:
     return Listing(root, sorted(Path(path).relative_to(root).as_posix() for path in paths))
 
 
+def _is_run(folder: Path) -> bool:
+    return all(os.path.isfile(os.path.join(folder, name)) for name in (METRICS, MANIFEST))
+
+
 def find_images(source: AnyPath, *, skip: Callable[[Path], bool] | None = None) -> Listing:
     """List one image file, or those at any depth of a folder, less the subfolders to `skip`.
 
-    Links are followed, except back to a folder on the way down. Hidden names are skipped.
+    Links are followed, except back to a folder on the way down. Hidden names and runs are skipped.
     """
     source = Path(source)
     if source.is_file():
         return Listing(source.parent, [source.name])
+    if _is_run(source):
+        raise ValueError(f"{source} is a training run: give images, such as `generate` writes")
     listing = Listing(source)
 
     def visit(prefix: str, ancestors: tuple[Path, ...]) -> None:
@@ -54,7 +60,7 @@ def find_images(source: AnyPath, *, skip: Callable[[Path], bool] | None = None) 
                     listing.skipped.append(name)
                 elif entry.is_dir():
                     real = Path(entry.path).resolve()
-                    if real in ancestors or (skip is not None and skip(real)):
+                    if real in ancestors or _is_run(real) or (skip is not None and skip(real)):
                         listing.skipped.append(name)
                     else:
                         visit(f"{name}/", (*ancestors, real))

@@ -18,6 +18,7 @@ from fastpalm.data.files import PARTIAL, AnyPath, json_file, write_whole
 FORMAT = 1
 MANIFEST = "manifest.json"
 SHEET = "contact-sheet.png"
+METRICS = "metrics.jsonl"  # with a manifest, it marks a training run
 LEDGER = ".fastpalm-sources"
 _LOCK = ".fastpalm-lock"
 _NOT_CONTENT = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", MANIFEST, LEDGER, _LOCK)
@@ -43,8 +44,10 @@ def _is_bare(root: Path) -> bool:
         return all(e.name in _NOT_CONTENT or e.name.startswith(PARTIAL) for e in entries)
 
 
-def _check_fits(root: Path, wanted: Mapping[str, Any], bare: bool) -> None:
-    advice = "choose a new or empty folder"
+def check_fits(root: Path, command: str, settings: Mapping[str, Any]) -> None:
+    """Refuse a folder that holds anything but this command's work with these settings."""
+    advice, bare = "choose a new or empty folder", _is_bare(root)
+    wanted = {"format": FORMAT, "command": command, **json.loads(json.dumps(dict(settings)))}
     if not (root / MANIFEST).exists():
         if not bare:
             raise ValueError(f"{root} holds files that fastpalm did not write: {advice}")
@@ -71,10 +74,9 @@ def output_folder(
     root = Path(path)
     if root.exists() and not root.is_dir():
         raise ValueError(f"{root} is a file, not a folder")
-    settings = json.loads(json.dumps(dict(settings)))  # as they will be read back
     identity = {"format": FORMAT, "command": command}
     versions = {"fastpalm": __version__, "torch": torch.__version__, "opencv": cv2.__version__}
-    manifest = {**identity, "settings": settings, **notes, "versions": versions}
+    manifest = {**identity, "settings": dict(settings), **notes, "versions": versions}
     root.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(root / _LOCK).acquire(blocking=False)
@@ -82,9 +84,8 @@ def output_folder(
         raise ValueError(f"another run is writing to {root}") from None
     with lock:
         try:
-            bare = _is_bare(root)  # emptied by hand, or begun by a run that wrote nothing
-            _check_fits(root, {**identity, **settings}, bare)
-            if bare:
+            check_fits(root, command, settings)
+            if _is_bare(root):  # emptied by hand, or begun by a run that wrote nothing
                 (root / LEDGER).unlink(missing_ok=True)
             for litter in root.glob(f"{PARTIAL}*"):  # of a run that was killed
                 litter.unlink()

@@ -58,9 +58,12 @@ def read_image(path: AnyPath) -> Pixels:
         raise ValueError(f"{path}: {error}") from None
 
 
+def full_scale(dtype: np.dtype[Any]) -> int:
+    return 1 if dtype.kind == "f" else int(np.iinfo(dtype).max)
+
+
 def _unit(pixels: Pixels) -> Pixels:
-    largest = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
-    return np.divide(pixels, largest, dtype=np.float32)
+    return np.divide(pixels, full_scale(pixels.dtype), dtype=np.float32)
 
 
 def resized(pixels: Pixels, size: int) -> Pixels:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fastpalm.data.depths import Depth, stretch_to_white
 from fastpalm.data.files import cause_of
 from fastpalm.data.images import LARGEST_SIZE, Pixels, decode, read_encoded, resized, to_tensor
 from fastpalm.data.labelling import PalmFiles, in_natural_order
@@ -18,8 +18,7 @@ from fastpalm.data.workers import Progress, run_jobs
 from fastpalm.ops.checks import checked_count
 
 _FILES_A_JOB = 64
-_SLACK = 0.1  # of the way from black to white
-_Read = tuple[str, tuple[int, int], Pixels] | str  # digest, shape and pixels, or why not
+_Read = tuple[str, tuple[int, int], Depth, Pixels] | str  # from the digest on, or why not
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class PalmSet:
     repeats: list[list[str]]  # the same, under one label
     failed: dict[str, str]  # name -> cause
     digests: list[str]  # of each image's file
+    whites: Sequence[int] = ()  # the levels taken for white, where a file's type says another
 
 
 def _numbered(texts: Sequence[str | None]) -> tuple[list[str], Tensor]:
@@ -54,18 +54,6 @@ def _check_room(count: int, size: int) -> None:
             )
 
 
-def _check_greys(images: Tensor) -> None:
-    """Nothing is stretched, so 12 bits in 16 are nearly black, and floats may be anything."""
-    if images.is_floating_point():
-        darkest, brightest = map(float, images.aminmax())
-        if darkest < -_SLACK or not _SLACK < brightest <= 1 + _SLACK:
-            warnings.warn(
-                f"the set's pixels run from {darkest:.3g} to {brightest:.3g}, where networks take "
-                "0 for black and 1 for white: rescale its files before using one",
-                stacklevel=3,
-            )
-
-
 def load_palms(
     files: PalmFiles, size: int = 128, *, colour: bool = False, progress: Progress | None = None
 ) -> PalmSet:
@@ -78,6 +66,7 @@ def load_palms(
     images = torch.empty(total, 1, size, size, dtype=torch.uint8)
     samples: list[Sample] = []
     digests: list[str] = []
+    depths: list[Depth] = []
     shapes: Counter[tuple[int, int]] = Counter()
     copies: dict[str, list[Sample]] = defaultdict(list)
     failed = dict(files.unreadable)
@@ -88,7 +77,8 @@ def load_palms(
             pixels = decode(data, colour=colour)
             if colour and (pixels[..., 1:] == pixels[..., :1]).all():
                 pixels = pixels[..., 0]
-            return hashlib.sha256(data).hexdigest()[:24], pixels.shape[:2], resized(pixels, size)
+            digest = hashlib.sha256(data).hexdigest()[:24]
+            return digest, pixels.shape[:2], Depth.of(pixels), resized(pixels, size)
         except (OSError, ValueError) as error:
             return cause_of(error)
 
@@ -99,7 +89,7 @@ def load_palms(
             if isinstance(result, str):
                 failed[sample.name] = result
                 continue
-            digest, shape, pixels = result
+            digest, shape, depth, pixels = result
             image = to_tensor([pixels])[0]
             if len(image) > images.shape[1]:
                 images = images.repeat(1, 3, 1, 1)
@@ -108,6 +98,7 @@ def load_palms(
             images[len(samples)] = image if image.dtype == images.dtype else image / 255
             samples.append(sample)
             digests.append(digest)
+            depths.append(depth)
             copies[digest].append(sample)
             shapes[shape] += 1
         if progress is not None:
@@ -129,7 +120,6 @@ def load_palms(
             alike = all(sample.palm == group[0].palm for sample in group)
             (repeats if alike else duplicates).append([sample.name for sample in group])
     images = images[: len(samples)]
-    _check_greys(images)
     return PalmSet(
         files,
         samples,
@@ -142,4 +132,5 @@ def load_palms(
         repeats,
         failed,
         digests,
+        stretch_to_white(images, depths),
     )

@@ -164,8 +164,8 @@ def verification(
     captures = None if captures is None else _numbered("captures", captures, templates)
     if not 1 < (palms := len(torch.unique(labels))) < len(labels):
         raise ValueError(
-            "scoring needs two palms or more, and two images of one of them: "
-            f"the palms number {palms:,} and the images {len(labels):,}"
+            "scoring needs two palms or more, and two images of one of them; "
+            f"found palms: {palms:,}, images: {len(labels):,}"
         )
 
     pairs = Pairs(templates, score, labels, captures, progress)

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from fastpalm.data import contact_sheet, write_image
 from fastpalm.data.files import write_whole
-
-METRICS = "metrics.jsonl"
+from fastpalm.data.folders import METRICS
 
 
 class Logs:

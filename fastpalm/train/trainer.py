@@ -1,7 +1,7 @@
 """Carries a plan out in a run folder: starts it, or resumes it."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from fastpalm.data.files import AnyPath, one_or_more
-from fastpalm.data.folders import output_folder
+from fastpalm.data.folders import check_fits, output_folder
 from fastpalm.runs import Run, read_run
 from fastpalm.runs.seen import record_seen
 from fastpalm.runs.weights import MODEL, save_model
@@ -31,19 +31,16 @@ def check_outside(folder: Path, data: Sequence[AnyPath]) -> None:
             raise ValueError(f"--out must lie outside {name}, or its pictures would become data")
 
 
-@contextlib.contextmanager
-def _held(folder: Path, plan: Plan, sources: Sequence[Source], steps: int) -> Iterator[None]:
-    """Hold a folder that is new, or this run's. Only a run's length may change."""
+def _settings(plan: Plan, sources: Sequence[Source]) -> dict[str, Any]:
+    """Return what must stay as it is for a run to resume: all but its length."""
     settings = asdict(plan.config) | {
         "data": [source.description for source in sources],
         "shares": plan.reading.shares,
         "init": plan.init and read_run(plan.init).digest,
     }
     settings |= {name: read_run(run).digest for name, run in plan.config.other_runs.items()}
-    length = {"steps": steps, "epochs": settings.pop("epochs")}
-    del settings["steps"]
-    with output_folder(folder, f"train {plan.recipe}", settings, preset=plan.preset, **length):
-        yield
+    del settings["steps"], settings["epochs"]
+    return settings
 
 
 @dataclass(frozen=True)
@@ -62,17 +59,21 @@ class Trainer:
         sets = [source.palms for source in sources if isinstance(source, SetSource)]
         for palms in sets:
             self.observer.loaded(palms)
-        found = progress_of(folder)
+        found, command = progress_of(folder), f"train {plan.recipe}"
+        settings = _settings(plan, sources)
         # Rounded up to whole shares once, so that other processes can take the run over.
         batch = found.get("batch", -(-plan.config.batch // team.size) * team.size)
         with tuned_for(team.device):
             stepper = plan.stepper(sources, team, self.speed, batch)
             steps, pruned = stepper.steps, not found and (folder / MODEL).exists()
             if found.get("step", 0) > steps:
+                check_fits(folder, command, settings)  # other data gives another length
                 raise ValueError(f"{folder} has taken {found['step']:,} steps, more than {steps:,}")
             if pruned and read_run(folder).steps != steps:
                 raise ValueError(f"{folder} has a model but no checkpoint: give it as --init")
-            with _held(folder, plan, sources, steps) if team.leads else contextlib.nullcontext():
+            notes = {"preset": plan.preset, "steps": steps, "epochs": plan.config.epochs}
+            held = output_folder(folder, command, settings, **notes)
+            with held if team.leads else contextlib.nullcontext():
                 team.opinions(0)
                 if not pruned:
                     self._finish(plan, folder, stepper)

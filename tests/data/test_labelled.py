@@ -283,7 +283,7 @@ def test_a_set_is_held_as_bytes_with_its_copies_and_failures(tmp_path):
 
 
 def test_deep_images_keep_their_precision_beside_others(tmp_path):
-    deep = np.arange(48 * 48, dtype=np.uint16).reshape(48, 48)
+    deep = np.arange(48 * 48, dtype=np.uint16).reshape(48, 48) + 60_000
     for index, pixels in enumerate([palm(0), deep, palm(1)]):
         save(tmp_path / f"a/{index}.png", pixels)
     images = load_palms(find_palms(tmp_path), 48).images[:, 0]
@@ -293,8 +293,8 @@ def test_deep_images_keep_their_precision_beside_others(tmp_path):
 @pytest.mark.parametrize(
     ("pixels", "span"),
     [
-        (np.uint16([[0, 4095]]), "0 to 0.0625"),
-        (np.float32([[3, 255]]), "3 to 255"),
+        (np.float32([[0, 0.05]]), "0 to 0.05"),
+        (np.float32([[3, 1e5]]), r"3 to 1e\+05"),
         (np.float32([[-1, 1]]), "-1 to 1"),
     ],
 )
@@ -302,6 +302,36 @@ def test_greys_that_a_network_would_misread_are_told(tmp_path, pixels, span):
     save(tmp_path / "a/1.tif", pixels.repeat(2, 0))
     with pytest.warns(UserWarning, match=f"pixels run from {span},"):
         load_palms(find_palms(tmp_path), 2)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("dtype", "white"),
+    [
+        *((np.uint16, 2**bits - 1) for bits in (8, 10, 12, 14, 16)),
+        (np.float32, 1),
+        (np.float32, 255),
+    ],
+)
+def test_a_set_of_any_depth_reads_as_in_eight_bits(tmp_path, dtype, white):
+    bright = np.uint8([[0, 60], [130, 200]])
+    for name, pixels in (("a/1.tif", bright), ("a/2.tif", bright // 8)):  # one dark shot
+        save(tmp_path / name, (pixels * (white / 255) + 0.5 * (dtype == np.uint16)).astype(dtype))
+    save(tmp_path / "b/1.png", bright // 8)
+    palms = load_palms(find_palms(tmp_path), 2)
+    expected = np.stack([bright, bright // 8, bright // 8])[:, None] / 255
+    np.testing.assert_allclose(palms.images, expected, atol=5e-4)
+    assert list(palms.whites) == [white] * (white not in (1, 65535))
+
+
+def test_a_runs_sheets_are_never_taken_for_palms(tmp_path):
+    for name in ("a/1.png", "run/samples/1.png"):
+        save(tmp_path / name, np.zeros((2, 2), np.uint8))
+    for name in ("manifest.json", "metrics.jsonl"):
+        (tmp_path / "run" / name).touch()
+    assert [x.name for x in find_palms(tmp_path).samples] == ["a/1.png"]
+    with pytest.raises(ValueError, match="run is a training run"):
+        find_palms(tmp_path / "run", labelled=False)
 
 
 def test_our_own_sets_are_read_back(tmp_path):

@@ -195,6 +195,7 @@ def test_a_run_grows_but_takes_no_other_settings_or_data(palms, tmp_path):
         ({"steps": 3}, "has taken 4 steps"),
         ({"batch": 2}, "batch 4, not 2"),
         ({"reading": Reading(palms="1-2")}, "12 images of 3 palms"),
+        ({"reading": Reading(palms="1-2"), "steps": 3}, "12 images of 3 palms"),
         ({"init": out}, "another folder than --init"),
         ({"steps": 5, "epochs": 1}, "not both"),
         ({"epochs": 1e308}, "epochs must be from"),

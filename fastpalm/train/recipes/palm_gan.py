@@ -41,7 +41,10 @@ class PalmGanConfig(Config):
         check_range("contrast_weight", self.contrast_weight, 0, 1e6)
         check_range("cooling", self.cooling, 0, 1)
         if self.size != (size := SEED_SIDE << len(self.widths)):
-            raise ValueError(f"{len(self.widths)} widths make a size of {size}, got {self.size}")
+            raise ValueError(
+                f"{len(self.widths)} widths make a size of {size}, got {self.size}: "
+                "each further number in --widths doubles it"
+            )
 
 
 def total_variation(images: Tensor) -> Tensor:
