@@ -24,13 +24,17 @@ _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEV
 print(status, usage.ru_maxrss)
 """
 PAIR = "{set}/000000/000.png {set}/000001/000.png"
-TRAIN = "--out {out} --preset small --steps 20"
+SMALL = "--out {out} --preset small"
+TRAIN = f"{SMALL} --steps 20"
 FIXED = {
     "help": "--help",
     "help of a command": "extract --help",
     "help of a recipe": "train recognizer --help",
     "info": "info",
     "demo": "demo --out {out}",
+    "bench": "bench",
+    "quality, with DINOv2": "quality set400 set400",
+    "experiment, 2 steps a run": f"experiment pce-palm set400 {SMALL} --steps 2 --ids 10",
     "compare": f"compare {PAIR}",
     "compare --model": f"compare {PAIR} --model recognizer",
     "export": "export recognizer {out}/model.onnx",

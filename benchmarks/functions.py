@@ -3,6 +3,7 @@
 python benchmarks/functions.py [NAME ...]
 """
 
+import json
 import statistics
 import sys
 import tempfile
@@ -16,7 +17,9 @@ from fastpalm import data, metrics, nn, ops, synth
 from fastpalm.bench.recipe_cases import untrained_run
 from fastpalm.bench.results import duration
 from fastpalm.generate import generate_set, open_stream
-from fastpalm.runs import load_model
+from fastpalm.runs import load_model, read_run
+from fastpalm.runs.export import export_onnx
+from fastpalm.train import train
 from fastpalm.train.plans import Plan
 
 SIZES = ((6, 91), (210, 173))  # images, and their side where a function takes any
@@ -47,7 +50,11 @@ def calls(count, side, scratch):
     recognizer, vpem = load_model(runs["recognizer"]), load_model(runs["vpem"])
     codes, stages = matcher.encode(palms.images), [runs["pce-creases"], runs["pce-texture"]]
     pce, gan, diffusion = map(open_stream, (stages, runs["palm-gan"], runs["diffusion"]))
-    block, module, creases = nn.LFEB(1), nn.PCEM(), ops.pcem(x)
+    block, module, creases = nn.LFEB(1).requires_grad_(False), nn.PCEM(), ops.pcem(x)
+    items = synth.PatternDataset(synth.crease_patterns, count // 3, 3, size=side)
+    result, extractor = metrics.evaluate(matcher, palms, [0.5]), metrics.Extractor()
+    scores = Path(out(), "scores.json")
+    scores.write_text(json.dumps(metrics.report(matcher, palms, result)))
     return {
         "line_energy": lambda: ops.line_energy(x),
         "line_orientation": lambda: ops.line_orientation(x),
@@ -73,6 +80,7 @@ def calls(count, side, scratch):
         "vein_patterns": lambda: synth.vein_patterns(ids, samples, size=side),
         "crease_palms": lambda: synth.crease_palms(ids, samples, size=side),
         "vein_palms": lambda: synth.vein_palms(ids, samples, size=side),
+        "PatternDataset, a batch": lambda: items.__getitems__(range(count)),
         "find_images": lambda: data.find_images(folder),
         "find_palms": lambda: data.find_palms(folder),
         "load_palms": lambda: data.load_palms(files),
@@ -90,8 +98,14 @@ def calls(count, side, scratch):
         "evaluate": lambda: metrics.evaluate(matcher, palms),
         "cosine": lambda: metrics.cosine(features, features),
         "verification": lambda: metrics.verification(features, ids),
+        "report": lambda: metrics.report(matcher, palms, result),
+        "read_threshold": lambda: metrics.read_threshold(scores, matcher, 0.5),
+        "Extractor, DINOv2": lambda: extractor(x),
         "frechet_distance": lambda: metrics.frechet_distance(features, features + 1),
         "quality, without a distance": lambda: metrics.quality(palms, palms, matcher, None),
+        "train, 5 steps": lambda: train("recognizer", folder, out(), preset="small", steps=5),
+        "read_run": lambda: read_run(runs["recognizer"]),
+        "export_onnx": lambda: export_onnx(runs["recognizer"], Path(scratch, "model.onnx")),
         "load_model": lambda: load_model(runs["recognizer"]),
         "Recognizer.encode": lambda: recognizer.encode(x),
         "Vpem.patterns": lambda: vpem.patterns(x),
@@ -103,7 +117,6 @@ def calls(count, side, scratch):
     }
 
 
-@torch.no_grad()
 def median_seconds(call):
     times, end = [], time.perf_counter() + SECONDS
     while len(times) < 2 or time.perf_counter() < end:

@@ -48,12 +48,13 @@ template <class Format>
 void forward(const NormedMap map, float epsilon, void* output) {
   const auto* const x = static_cast<const typename Format::Element*>(map.x);
   auto* const out = static_cast<typename Format::Element*>(output);
-  // Sums are taken from the first pixel, or a large mean would cancel the variance's digits.
+  // Sums are taken from an inner pixel, or a large mean would cancel the variance's digits.
   const Scratch scratch(3 * map.channels * sizeof(float));
   float *const origin = scratch.as<float>(), *const sums = origin + map.channels;
   float* const squares = sums + map.channels;
   std::memset(sums, 0, 2 * map.channels * sizeof(float));
-  for (int c = 0; c < map.channels; c += kLanes) store(origin + c, Format::decode(x + c));
+  const auto* const inner = x + map.pixels * 3 / 7 * map.channels;
+  for (int c = 0; c < map.channels; c += kLanes) store(origin + c, Format::decode(inner + c));
   by_blocks(map, [=](int c, int64_t first, int64_t end) {
     const Floats from = load(origin + c);
     Floats sum{}, square{};

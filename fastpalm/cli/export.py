@@ -19,11 +19,11 @@ class Args:
 
 
 def run(args: Args) -> int:
-    from fastpalm.runs import read_run
+    from fastpalm.runs import load_model
     from fastpalm.runs.export import TITLE, export_onnx
 
-    read_run(args.model)
+    size = load_model(args.model, recipe="recognizer").size
     check_free(args.file, TITLE, "export")
     export_onnx(args.model, args.file)
-    say(f"Wrote {args.file}: images (N, 1, size, size), float32 in [0, 1] -> unit embeddings")
+    say(f"Wrote {args.file}: images (N, 1, {size}, {size}), float32 in [0, 1] -> unit embeddings")
     return 0

@@ -40,10 +40,10 @@ def summarize(palms: "PalmSet") -> None:
     size = palms.images.shape[-1]
     say(f"  Sizes: {a_few(shapes)}, read at {size}x{size}")
     for white in palms.whites:
-        say(f"  No pixel lies above {white:,}, so that is taken for white")
+        say(f"  Files that stay within {white:,} are read with that for white")
     if any(max(shape) > _SQUARE * min(shape) for shape in palms.shapes):
         say("  Some images are not square: photos of a hand must be cropped to the palm first")
-    for names, why in ((files.skipped, "not images"), (files.unlabelled, "outside the layout")):
+    for names, why in ((files.skipped, "not input"), (files.unlabelled, "outside the layout")):
         if names:
             say(f"  Skipped {len(names):,}, as {why}: {a_few(names)}")
     for groups, labels in ((palms.duplicates, "different labels"), (palms.repeats, "one label")):

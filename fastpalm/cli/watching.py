@@ -38,4 +38,9 @@ class Watcher(Observer):
 @contextlib.contextmanager
 def watched() -> Iterator[Watcher]:
     with progress_bar() if os.environ.get("RANK", "0") == "0" else contextlib.nullcontext() as bar:
-        yield Watcher(bar)
+        watcher = Watcher(bar)
+        try:
+            yield watcher
+        except KeyboardInterrupt:
+            watcher.say("The same command resumes from the last checkpoint")
+            raise

@@ -1,5 +1,6 @@
 """Finds the images in a folder as it was downloaded."""
 
+import errno
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -26,11 +27,18 @@ class Listing:
 
 def listing_of(root: Path, names: Iterable[str]) -> Listing:
     """List files by their names from `root`, or if any lies outside, from a folder above all."""
-    root = root.resolve()
-    paths = {os.path.normpath(os.path.join(root, name)) for name in names}
-    above = Path(os.path.commonpath({os.path.dirname(path) for path in paths}))
+    typed, root = Path(os.path.abspath(root)), root.resolve()
+    paths, missing = set(), {}
+    for name in names:
+        inside = Path(name).relative_to(typed) if Path(name).is_relative_to(typed) else name
+        if os.path.exists(path := os.path.normpath(root / inside)):
+            paths.add(path)
+        else:  # it must not move the root, which would rename every output
+            missing[name] = os.strerror(errno.ENOENT)
+    above = Path(os.path.commonpath({os.path.dirname(path) for path in paths} or {str(root)}))
     root = root if above.is_relative_to(root) else above
-    return Listing(root, sorted(Path(path).relative_to(root).as_posix() for path in paths))
+    found = sorted(Path(path).relative_to(root).as_posix() for path in paths)
+    return Listing(root, found, unreadable=missing)
 
 
 def _is_run(folder: Path) -> bool:

@@ -21,6 +21,7 @@ SHEET = "contact-sheet.png"
 METRICS = "metrics.jsonl"  # with a manifest, it marks a training run
 LEDGER = ".fastpalm-sources"
 _LOCK = ".fastpalm-lock"
+_ADVICE = "choose a new or empty folder"
 _NOT_CONTENT = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", MANIFEST, LEDGER, _LOCK)
 
 
@@ -44,23 +45,31 @@ def _is_bare(root: Path) -> bool:
         return all(e.name in _NOT_CONTENT or e.name.startswith(PARTIAL) for e in entries)
 
 
-def check_fits(root: Path, command: str, settings: Mapping[str, Any]) -> None:
-    """Refuse a folder that holds anything but this command's work with these settings."""
-    advice, bare = "choose a new or empty folder", _is_bare(root)
-    wanted = {"format": FORMAT, "command": command, **json.loads(json.dumps(dict(settings)))}
+def stored_settings(root: Path) -> dict[str, Any]:
+    """Return the format, command and settings of the work in a folder, if it holds any."""
+    if not root.is_dir():
+        return {}
+    bare = _is_bare(root)
     if not (root / MANIFEST).exists():
         if not bare:
-            raise ValueError(f"{root} holds files that fastpalm did not write: {advice}")
-        return
+            raise ValueError(f"{root} holds files that fastpalm did not write: {_ADVICE}")
+        return {}
     try:
         found = json.loads((root / MANIFEST).read_bytes())
         was = {"format": found["format"], "command": found["command"], **found["settings"]}
     except (ValueError, KeyError, TypeError):
-        raise ValueError(f"{root / MANIFEST} is not a manifest of fastpalm's: {advice}") from None
-    for key in (*wanted, *was):
-        if not bare and was.get(key) != wanted.get(key):
-            then, now = ("unset" if x is None else repr(x) for x in (was.get(key), wanted.get(key)))
-            raise ValueError(f"{root} was made with {key} {then}, not {now}: {advice}")
+        raise ValueError(f"{root / MANIFEST} is not a manifest of fastpalm's: {_ADVICE}") from None
+    return {} if bare else was
+
+
+def check_fits(root: Path, command: str, settings: Mapping[str, Any]) -> None:
+    """Refuse a folder that holds anything but this command's work with these settings."""
+    wanted = {"format": FORMAT, "command": command, **json.loads(json.dumps(dict(settings)))}
+    if was := stored_settings(root):
+        for key in (*wanted, *was):
+            if (pair := (was.get(key), wanted.get(key)))[0] != pair[1]:
+                then, now = ("unset" if x is None else repr(x) for x in pair)
+                raise ValueError(f"{root} was made with {key} {then}, not {now}: {_ADVICE}")
 
 
 @contextlib.contextmanager

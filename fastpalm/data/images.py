@@ -115,6 +115,14 @@ def write_image(path: AnyPath, pixels: Pixels) -> None:
     path, pixels = Path(path), np.asarray(pixels)
     if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,)) or not pixels.size:
         raise ValueError(f"pixels must have shape (H, W) or (H, W, 1 or 3), got {pixels.shape}")
+    kinds = (
+        "uint8",
+        "uint16",
+        "float32",
+        *("int16", "int32", "float64") * (pixels.shape[2:] != (3,)),
+    )
+    if pixels.dtype.name not in kinds:
+        raise ValueError(f"these pixels must be one of {', '.join(kinds)}, got {pixels.dtype}")
     check_writable(path)
     data = encode(pixels, path.suffix)
     if pixels.itemsize > 1:  # OpenCV cuts to 8 bits, without scaling, what a format cannot hold

@@ -80,7 +80,8 @@ def find_palms(
     if listed := read_list(source, root, encoding, labelled or palms is not None):
         if layout or pattern:
             raise ValueError(f"{source} holds its own labels: leave out --layout and --pattern")
-        layout, listing, samples = "list", Listing(listed[0]), listed[1]
+        listing, samples = Listing(listed[0]), listed[1]
+        layout = "unlabelled" if all(x.palm == x.name for x in samples) else "list"
     elif source.is_file():
         raise ValueError(f"{source} is one image: give a folder of palms or a list file")
     else:

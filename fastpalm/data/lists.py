@@ -24,9 +24,8 @@ _FIELDS = {title: field for field, titles in _COLUMNS.items() for title in title
 _DELIMITERS = ",;\t|"
 _SUFFIX = rf"""(?:{"|".join(map(re.escape, SUFFIXES))})(?![^\s,;|"])"""
 _IMAGE = re.compile(_SUFFIX, re.IGNORECASE)
-# A label that holds spaces is quoted, or follows a delimiter that is no space.
-_LABEL = r'[\s,;|]+(?:"([^"]+)"|([^\s,;|"]+))|\s*[,;|]\s*([^\s,;|"][^\t,;|"]*(?<!\s))'
-_ENTRY = re.compile(rf'"?(.+?{_SUFFIX})"?(?:{_LABEL})?[\s,;|]*', re.IGNORECASE)
+_ENTRY = re.compile(rf'"?(.+?{_SUFFIX})"?[\s,;|]+(?:"([^"]+)"|([^\s,;|"]+))[\s,;|]*', re.IGNORECASE)
+_PATH = re.compile(rf'"?(.+{_SUFFIX})"?[\s,;|]*', re.IGNORECASE)
 _EXCELS_HINT = re.compile(r"sep=.?")
 _MISSING = re.compile(r"|nan|null|#?n/a|#\S+[!?]", re.IGNORECASE)  # as spreadsheets write it
 _LONGEST_LINE = 10_000
@@ -41,19 +40,6 @@ def _is_remark(line: str) -> bool:
 
 def _field(title: str) -> str | None:
     return _FIELDS.get(re.sub(r"[\s_#-]", "", title).lower())
-
-
-def _is_header(titles: Sequence[str], labelled: bool) -> bool:
-    fields = set(map(_field, titles))
-    return "path" in fields and not (labelled and fields.isdisjoint({"palm", "subject"}))
-
-
-def _entry(line: str, labelled: bool) -> dict[str, str] | None:
-    if not (entry := _ENTRY.fullmatch(line)):
-        return None
-    if label := entry[2] or entry[3] or entry[4]:
-        return {"path": entry[1], "palm": label}
-    return None if labelled else {"path": entry[1]}
 
 
 def _table_rows(lines: Sequence[str], start: int, delimiter: str, titles: list[str]) -> _Rows:
@@ -73,28 +59,41 @@ def _table_rows(lines: Sequence[str], start: int, delimiter: str, titles: list[s
         yield number, {key: x.strip() for key, x in zip(fields, cells, strict=False) if key}
 
 
-def _plain_rows(lines: Sequence[str], labelled: bool) -> _Rows:
+def _plain_rows(lines: Sequence[str]) -> _Rows:
     for number, line in enumerate(lines, 1):
         if _is_remark(line):
             continue
-        if len(_IMAGE.findall(line)) == 1 and (entry := _entry(line, labelled)):
-            yield number, entry
+        if len(_IMAGE.findall(line)) == 1 and (entry := _ENTRY.fullmatch(line)):
+            yield number, {"path": entry[1], "palm": entry[2] or entry[3]}
         elif list(map(_field, line.split())) != ["path", "palm"]:
             raise ValueError(
-                f"line {number} is neither one image{' and its label' * labelled}, nor a header "
-                f"such as path,label: {line[:80]!r}"
+                f"line {number} is neither one image and its label, nor a header such as "
+                f"path,label: {line[:80]!r}"
             )
 
 
-def _rows(lines: Sequence[str], labelled: bool) -> _Rows:
+def _rows(lines: Sequence[str]) -> _Rows:
     for number, line in enumerate(lines, 1):  # titles may stand above a header
-        if _entry(line, labelled) and not _is_remark(line):
+        if _ENTRY.fullmatch(line) and not _is_remark(line):
             break
         for delimiter in _DELIMITERS:
             titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            if _is_header(titles, labelled):
+            fields = set(map(_field, titles))
+            if "path" in fields and fields & {"palm", "subject"}:
                 return _table_rows(lines, number, delimiter, titles)
-    return _plain_rows(lines, labelled)
+    return _plain_rows(lines)
+
+
+def _paths_alone(lines: Sequence[str]) -> _Rows | None:
+    """Return the rows of a list that holds no label at all."""
+    rows: list[tuple[int, dict[str, str]]] = []
+    for number, line in enumerate(lines, 1):
+        if _is_remark(line) or _field(line.strip(_DELIMITERS + '"')) == "path":
+            continue
+        if len(_IMAGE.findall(line)) != 1 or not (path := _PATH.fullmatch(line)):
+            return None
+        rows.append((number, {"path": path[1]}))
+    return iter(rows)
 
 
 def _spelling(label: str) -> str:
@@ -119,8 +118,7 @@ def _samples(rows: _Rows) -> Iterator[Sample]:
                     "write them alike, or further apart"
                 )
         name = posixpath.normpath(path.replace("\\", "/"))
-        has_label = "palm" in known or "subject" in known
-        yield sample_of(name, known if has_label else {**known, "palm": name})
+        yield sample_of(name, known or {"palm": name})
 
 
 def _entries(path: Path, encoding: str, labelled: bool) -> list[Sample]:
@@ -129,7 +127,8 @@ def _entries(path: Path, encoding: str, labelled: bool) -> list[Sample]:
             lines = [line.rstrip() for line in file]
         if max(map(len, lines), default=0) > _LONGEST_LINE:
             raise ValueError(f"a line is longer than the limit of {_LONGEST_LINE:,} characters")
-        rows = _rows([line.lstrip("\ufeff ") for line in lines], labelled)
+        lines = [line.lstrip("\ufeff ") for line in lines]
+        rows = (None if labelled else _paths_alone(lines)) or _rows(lines)
         return list(dict.fromkeys(_samples(rows)))
     except UnicodeError:
         raise ValueError(
@@ -152,7 +151,7 @@ def read_list(
 ) -> tuple[Path, list[Sample]] | None:
     """Return where a list's paths start, and its entries, each once. None for a folder or image.
 
-    Unless it must be `labelled`, an entry without a label is a palm of its own.
+    Unless it must be `labelled`, it may hold paths alone, and each is then a palm of its own.
     """
     if not source.is_file() or _is_image(source):
         if root is not None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fastpalm.data.depths import Depth, stretch_to_white
+from fastpalm.data.depths import at_own_white, check_greys
 from fastpalm.data.files import cause_of
 from fastpalm.data.images import LARGEST_SIZE, Pixels, decode, read_encoded, resized, to_tensor
 from fastpalm.data.labelling import PalmFiles, in_natural_order
@@ -18,7 +18,7 @@ from fastpalm.data.workers import Progress, run_jobs
 from fastpalm.ops.checks import checked_count
 
 _FILES_A_JOB = 64
-_Read = tuple[str, tuple[int, int], Depth, Pixels] | str  # from the digest on, or why not
+_Read = tuple[str, tuple[int, int], int | None, Pixels] | str  # digest, shape, white; or why not
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def load_palms(
     images = torch.empty(total, 1, size, size, dtype=torch.uint8)
     samples: list[Sample] = []
     digests: list[str] = []
-    depths: list[Depth] = []
+    whites: set[int | None] = set()
     shapes: Counter[tuple[int, int]] = Counter()
     copies: dict[str, list[Sample]] = defaultdict(list)
     failed = dict(files.unreadable)
@@ -78,7 +78,8 @@ def load_palms(
             if colour and (pixels[..., 1:] == pixels[..., :1]).all():
                 pixels = pixels[..., 0]
             digest = hashlib.sha256(data).hexdigest()[:24]
-            return digest, pixels.shape[:2], Depth.of(pixels), resized(pixels, size)
+            pixels, white = at_own_white(pixels)
+            return digest, pixels.shape[:2], white, resized(pixels, size)
         except (OSError, ValueError) as error:
             return cause_of(error)
 
@@ -89,7 +90,7 @@ def load_palms(
             if isinstance(result, str):
                 failed[sample.name] = result
                 continue
-            digest, shape, depth, pixels = result
+            digest, shape, white, pixels = result
             image = to_tensor([pixels])[0]
             if len(image) > images.shape[1]:
                 images = images.repeat(1, 3, 1, 1)
@@ -98,7 +99,7 @@ def load_palms(
             images[len(samples)] = image if image.dtype == images.dtype else image / 255
             samples.append(sample)
             digests.append(digest)
-            depths.append(depth)
+            whites.add(white)
             copies[digest].append(sample)
             shapes[shape] += 1
         if progress is not None:
@@ -120,6 +121,7 @@ def load_palms(
             alike = all(sample.palm == group[0].palm for sample in group)
             (repeats if alike else duplicates).append([sample.name for sample in group])
     images = images[: len(samples)]
+    check_greys(images)
     return PalmSet(
         files,
         samples,
@@ -132,5 +134,5 @@ def load_palms(
         repeats,
         failed,
         digests,
-        stretch_to_white(images, depths),
+        sorted(filter(None, whites)),
     )

@@ -56,6 +56,12 @@ class Design:
         return [x for x in _TEACHERS[self.paper] if x in self.teachers or not self.teachers]
 
     @property
+    def runs(self) -> int:
+        """How many: the real one, and each teacher's two recognizers and generators."""
+        others = {"patterns": 0, "pce-palm": 2, "diffusion": 3 if self.veins else 1}
+        return 1 + sum(2 + others[teacher] for teacher in self.chosen_teachers)
+
+    @property
     def diffusion_set(self) -> tuple[int, int]:
         """Its identities, and the samples of each."""
         ids, samples = _DIFFUSION_SETS[self.preset]

@@ -44,6 +44,7 @@ class _Experiment:
     scores: dict[str, dict[str, Any]] = field(default_factory=dict)
     sheets: dict[str, str] = field(default_factory=dict)
     _tests: dict[int, PalmSet] = field(default_factory=dict)  # by size
+    _begun: int = 0  # runs
 
     def _train(
         self, name: str, recipe: str, data: Sequence[AnyPath], init: Path | None = None, **more: Any
@@ -55,7 +56,8 @@ class _Experiment:
         plan = Plan.of(recipe, data, design.preset, init, reading)
         plan = plan.changed(**design.settings(recipe), **more)
         plan = plan.changed(batch=min(plan.config.batch, design.batch or plan.config.batch))
-        self.trainer.observer.say(f"== {name}")
+        self._begun += 1
+        self.trainer.observer.say(f"== Run {self._begun} of {design.runs}: {name}")
         return self.trainer.run(plan, self.folder.root / "runs" / name).path
 
     def _synthetic(self, teacher: Teacher) -> list[AnyPath]:

@@ -1,6 +1,6 @@
 """LSAP-PV and Diff-Palm as a stream: an identity is a pattern, a style and some shared noise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -90,10 +90,8 @@ class DiffusionStream(Stream[DiffusionSampling]):
         self.model = model
         self.veins = (sampling.patterns or spec.patterns) == "veins"
         self.sampler: Sampler = sampling.sampler or ("dpm-solver" if spec.whiten else "ancestral")
-        quick = spec.whiten and self.sampler == "dpm-solver"
         crowded = not spec.whiten and self.sampler == "ancestral"
         self.spacing: Spacing = sampling.spacing or ("square" if crowded else "even")
-        self.steps = sampling.steps or (_FEWEST_STEPS if quick else _STEPS[self.spacing])
         default_share = 0 if self.veins else _DIFF_PALM_SHARE
         self.share = default_share if sampling.share is None else sampling.share
         if sampling.style is not None and sampling.style not in range(spec.styles):
@@ -103,6 +101,14 @@ class DiffusionStream(Stream[DiffusionSampling]):
         if not self.veins and sampling.projection != "lsap":
             raise ValueError("projection is for veins: add --patterns veins")
         self._network: Callable[..., Any] = self.compiled(model)
+
+    @property
+    def steps(self) -> int:
+        quick = self.model.spec.whiten and self.sampler == "dpm-solver"
+        return self.sampling.steps or (_FEWEST_STEPS if quick else _STEPS[self.spacing])
+
+    def follow(self, stored: Mapping[str, Any]) -> None:
+        self.spacing = self.sampling.spacing or stored.get("spacing") or "even"
 
     def settings(self) -> dict[str, Any]:
         """In a manifest, no spacing means even."""

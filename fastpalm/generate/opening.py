@@ -3,10 +3,12 @@
 import pkgutil
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from fastpalm import __version__
 from fastpalm.data.files import AnyPath, one_or_more
+from fastpalm.data.folders import stored_settings
 from fastpalm.data.sets import Writers, write_image_set
 from fastpalm.data.workers import Progress
 from fastpalm.generate.stream import Sampling, Stream
@@ -75,6 +77,8 @@ def generate_set(
     """
     stream = open_stream(runs, seed, device, sampling)
     stream.check_samples(samples)
+    if stored := stored_settings(Path(destination)):
+        stream.follow(stored)
     models = {run.recipe: run.digest for _, run in _matched(runs)[0]}
     return write_image_set(
         destination,

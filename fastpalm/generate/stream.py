@@ -1,6 +1,6 @@
 """What every generator is to its users: a function from (id, sample) to an image."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
@@ -67,6 +67,9 @@ class Stream(Generic[Options]):
     def settings(self) -> dict[str, Any]:
         """Return the options that decide the images, as a set's manifest holds them."""
         return {name: x for name, x in asdict(self.sampling).items() if name != "compile"}
+
+    def follow(self, stored: Mapping[str, Any]) -> None:
+        """Take the defaults that a set was begun with, given its manifest's settings."""
 
     def draw_patterns(self, ids: Numbers, samples: Numbers) -> Tensor | None:
         """Return (N, 1, size, size) in [0, 1] for a whole call, so an identity is drawn once."""

@@ -6,7 +6,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from fastpalm.data.depths import Depth, stretch_to_white
+from fastpalm.data.depths import at_own_white
 from fastpalm.data.files import AnyPath
 from fastpalm.data.images import read_image, resized, to_tensor
 from fastpalm.data.loading import PalmSet
@@ -70,7 +70,6 @@ def compare(
     matcher: Matcher, first: AnyPath, second: AnyPath, *, device: str | torch.device = "cpu"
 ) -> float:
     """Return the score of two image files, rounded as thresholds are."""
-    files = [read_image(path) for path in (first, second)]
-    images = [to_tensor([resized(pixels, matcher.size)]) for pixels in files]
-    stretch_to_white(images, [Depth.of(pixels) for pixels in files])
+    files = (at_own_white(read_image(path))[0] for path in (first, second))
+    images = (to_tensor([resized(pixels, matcher.size)]) for pixels in files)
     return int(to_ticks(matcher.score(*(templates(matcher, x, device) for x in images)))) / ONE

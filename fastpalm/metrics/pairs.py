@@ -1,5 +1,6 @@
 """Walks all unordered pairs of a set in tiles, so that no score matrix is ever whole."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -53,25 +54,24 @@ class Pairs:
         progress: Progress | None,
     ) -> None:
         self.templates, self.score, self.progress = templates, score, progress
-        self.labels, order = labels.sort(stable=True)  # most tiles then hold impostors alone
-        self.captures = None if captures is None else captures[order]
-        self.order = None if self.labels.equal(labels) else order
+        self.labels, self.order = labels.sort(stable=True)  # most tiles then hold impostors alone
+        self.captures = None if captures is None else captures[self.order]
+        # A user's scorer gets copies, which it may change. Our own bytes need none.
+        self.in_place = templates.dtype == torch.int8 and self.labels.equal(labels)
         self.bands = bands(len(labels), tile_side(templates.device))
         self.done = 0
 
     def __iter__(self) -> Iterator[Tile]:
         total = self.done + len(self.bands) * (len(self.bands) + 1) // 2
-        for index, rows in enumerate(self.bands):
-            first = self._band(rows)
-            for columns in self.bands[index:]:
-                ticks = to_ticks(self.score(first, self._band(columns)))
-                self.done += 1
-                if self.progress is not None:
-                    self.progress(self.done, total)
-                yield Tile(rows, columns, ticks, self._kinds(rows, columns))
+        for rows, columns in itertools.combinations_with_replacement(self.bands, 2):
+            ticks = to_ticks(self.score(self._band(rows), self._band(columns)))
+            self.done += 1
+            if self.progress is not None:
+                self.progress(self.done, total)
+            yield Tile(rows, columns, ticks, self._kinds(rows, columns))
 
     def _band(self, band: slice) -> Tensor:
-        return self.templates[band if self.order is None else self.order[band]]
+        return self.templates[band if self.in_place else self.order[band]]
 
     def _kinds(self, rows: slice, columns: slice) -> Tensor:
         kinds = torch.zeros((), dtype=torch.int32, device=self.labels.device)

@@ -1,4 +1,4 @@
-"""Long embeddings in two bytes a value, which a CPU multiplies four times as fast as float64.
+"""Long embeddings in two bytes a value, which a CPU multiplies five times as fast as float64.
 
 An embedding is the weighted sum of two rows of bytes: its coarse values, and what those leave.
 Each row ends in the eight bytes of its weight.

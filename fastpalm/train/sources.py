@@ -44,6 +44,7 @@ class SetSource:
         self.description = (
             f"{self.length} images of {self.identities} palms ({digest.hexdigest()[:8]})"
         )
+        self.description += "".join(f", white {white}" for white in palms.whites)
         fits = device.type != "cuda" or palms.images.nbytes < torch.cuda.mem_get_info(device)[0] / 4
         self.images = palms.images.to(device) if fits else palms.images
 

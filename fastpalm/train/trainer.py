@@ -14,6 +14,7 @@ from fastpalm.runs import Run, read_run
 from fastpalm.runs.seen import record_seen
 from fastpalm.runs.weights import MODEL, save_model
 from fastpalm.speed_options import Speed
+from fastpalm.train.catalogue import recipe_named
 from fastpalm.train.checkpoints import load_checkpoint, progress_of
 from fastpalm.train.loop import Saving, run_steps
 from fastpalm.train.observer import Observer
@@ -57,7 +58,8 @@ class Trainer:
             raise ValueError("--out must be another folder than --init, which stays as it is")
         sources = plan.sources(team, self.observer.progress)
         sets = [source.palms for source in sources if isinstance(source, SetSource)]
-        for palms in sets:
+        # Where there are earlier runs, those use the data and tell of it.
+        for palms in [] if recipe_named(plan.recipe).earlier_runs(plan.config) else sets:
             self.observer.loaded(palms)
         found, command = progress_of(folder), f"train {plan.recipe}"
         settings = _settings(plan, sources)
@@ -93,13 +95,16 @@ class Trainer:
         if start == steps:
             self.observer.say(f"{folder} has taken its {steps:,} steps")
             return
+        if plan.preset == "paper" and team.device.type == "cpu":
+            self.observer.say("The paper preset is for GPUs: --preset small takes minutes on a CPU")
         earlier = stepper.recipe.earlier_runs(plan.config)
         for name, (recipe, config) in earlier.items():
             if not (start and (folder / name / MODEL).exists()):  # once in use, it stays as it is
+                self.observer.say(f"First its {name}, and then {plan.recipe} itself")
                 self.run(replace(plan, recipe=recipe, config=config, init=None), folder / name)
         self.observer.say(
-            f"{f'Resuming at step {start:,} of' if start else 'Training for'} {steps:,} steps of "
-            f"{stepper.recipe.config.batch:,} images: {plan.recipe} on {team.device}"
+            f"{f'Resuming at step {start:,} of' if start else 'Training for'} {steps:,} steps at "
+            f"batch {stepper.recipe.config.batch:,}: {plan.recipe} on {team.device}"
             f"{f' x {team.size}' if team.size > 1 else ''}"
         )
         reseed(team.device, plan.config.seed, "prepare")

@@ -78,7 +78,7 @@ def test_a_folder_as_it_was_downloaded(tmp_path, dst):
     ("text", "root", "names"),
     [
         ("0/2.png 7\n1\\3.png 8\n0/2.png 9", "src", ["0/2.png", "1/3.png"]),
-        ("path,note\nsrc/0/2.png,a\n{}/src/1/3.png,b", None, ["src/0/2.png", "src/1/3.png"]),
+        ("path,label\nsrc/0/2.png,a\n{}/src/1/3.png,b", None, ["src/0/2.png", "src/1/3.png"]),
         ("../0/2.png\n3.png", "src/1", ["0/2.png", "1/3.png"]),
         ("{0}/src/0/2.png\n{0}/src/1/3.png", "elsewhere", ["0/2.png", "1/3.png"]),
     ],
@@ -102,6 +102,13 @@ def test_a_lists_missing_file_is_named_and_its_images_are_never_replaced(src, ds
         extract_creases(src / "list", dst, overwrite=True)
     with pytest.raises(ValueError, match="for a list file"):
         extract_creases(src, dst, root=src)
+
+
+def test_neither_a_missing_file_nor_a_link_renames_the_outputs(src, dst):
+    (link := src.parent / "link").symlink_to(src)
+    (src / "list").write_text(f"{link}/0/2.png\n/gone/a.png\n\\\\srv\\share\\a.png\n")
+    result = extract_creases(link / "list", dst)
+    assert (pictures(dst), len(result.failed)) == (["0/2.png"], 2)
 
 
 def test_an_image_of_any_name_is_no_list(tmp_path, dst):

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from fastpalm.data import find_palms, load_palms, write_image_set
 from fastpalm.data.layouts import LAYOUTS
+from fastpalm.metrics import compare
 from tests.data.palms import palm, save
 
 
@@ -198,21 +200,21 @@ def test_any_name_that_a_csv_writer_quotes_is_read_back(tmp_path_factory, text, 
     assert labels(root / "list.csv") == {name: (f"#x{text}y", None)}
 
 
-def test_a_label_may_hold_spaces_after_a_delimiter(tmp_path):
-    (touch(tmp_path, ["a.png"]) / "list").write_text("a.png, Ann Lee ,\nb c.png;Bo van Dam\n")
-    assert labels(tmp_path / "list") == {
-        "a.png": ("Ann Lee", None),
-        "b c.png": ("Bo van Dam", None),
-    }
+@pytest.mark.parametrize("text", ["file,id\na.png,1", "a.png 1\nb.png"])
+def test_labels_that_are_there_are_never_dropped(tmp_path, text):
+    (touch(tmp_path, ["a.png"]) / "list").write_text(text)
+    with pytest.raises(ValueError, match="neither one image and its label"):
+        find_palms(tmp_path / "list", labelled=False)
 
 
 @pytest.mark.parametrize(
-    "text", ["a 1.png\nb.png", '"a 1.png",\nb.png,', "Mine\nFile\na 1.png\nb.png"]
+    "text", ["a 1.png\nb.png", '"a 1.png",\nb.png,', "# Mine\nFile\na 1.png\nb.png"]
 )
 def test_a_list_needs_labels_only_where_they_are_used(tmp_path, text):
     (touch(tmp_path, ["b.png"]) / "list").write_text(text)
     found = labels(tmp_path / "list", labelled=False)
     assert found == {name: (name, None) for name in ("a 1.png", "b.png")}
+    assert find_palms(tmp_path / "list", labelled=False).layout == "unlabelled"
     for options in ({}, {"labelled": False, "palms": "1"}):
         with pytest.raises(ValueError, match="neither one image and its label"):
             find_palms(tmp_path / "list", **options)
@@ -236,6 +238,7 @@ def test_a_list_with_hands_captures_another_root_and_another_encoding(tmp_path):
         ("a.png 1\nb.png\n", "line 2 is neither"),
         ("a.png 1 2\n", "line 1 is neither"),
         ("a.png\t1 2\n", "line 1 is neither"),
+        ("a.png,7 # blurred\n", "line 1 is neither"),
         ("a.png,1,2\n", "line 1 is neither"),
         ("/gone/a.png 1\n", "paths are absolute"),
         ("C:\\gone\\a.png 1\n", "paths are absolute"),
@@ -293,9 +296,11 @@ def test_deep_images_keep_their_precision_beside_others(tmp_path):
 @pytest.mark.parametrize(
     ("pixels", "span"),
     [
-        (np.float32([[0, 0.05]]), "0 to 0.05"),
-        (np.float32([[3, 1e5]]), r"3 to 1e\+05"),
-        (np.float32([[-1, 1]]), "-1 to 1"),
+        (np.uint16([[0, 1023]]), "0 to about 0.25"),
+        (np.uint16([[0, 16383]]), "0 to about 0.25"),
+        (np.float32([[0, 0.05]]), "0 to about 0.05"),
+        (np.float32([[3, 1e6]]), r"3 to about 1e\+06"),
+        (np.float32([[-1, 1]]), "-1 to about 1"),
     ],
 )
 def test_greys_that_a_network_would_misread_are_told(tmp_path, pixels, span):
@@ -306,22 +311,29 @@ def test_greys_that_a_network_would_misread_are_told(tmp_path, pixels, span):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    ("dtype", "white"),
+    ("dtype", "white", "brightest"),
     [
-        *((np.uint16, 2**bits - 1) for bits in (8, 10, 12, 14, 16)),
-        (np.float32, 1),
-        (np.float32, 255),
+        *((np.uint16, white, 200) for white in (4095, 65535)),
+        *((np.float32, white, 260) for white in (1, 255, 4095)),
     ],
 )
-def test_a_set_of_any_depth_reads_as_in_eight_bits(tmp_path, dtype, white):
-    bright = np.uint8([[0, 60], [130, 200]])
-    for name, pixels in (("a/1.tif", bright), ("a/2.tif", bright // 8)):  # one dark shot
-        save(tmp_path / name, (pixels * (white / 255) + 0.5 * (dtype == np.uint16)).astype(dtype))
-    save(tmp_path / "b/1.png", bright // 8)
+def test_a_file_of_any_depth_reads_as_in_eight_bits_wherever_it_is(
+    tmp_path, dtype, white, brightest
+):
+    shots = np.array([[[0, 60], [130, brightest]], [[0, 9], [20, 40]]])  # the second is dark
+    for index, levels in enumerate(shots * (white / 255)):
+        save(
+            tmp_path / f"{index}/1.tif",
+            (levels.round() if dtype == np.uint16 else levels).astype(dtype),
+        )
     palms = load_palms(find_palms(tmp_path), 2)
-    expected = np.stack([bright, bright // 8, bright // 8])[:, None] / 255
-    np.testing.assert_allclose(palms.images, expected, atol=5e-4)
+    np.testing.assert_allclose(palms.images[:, 0], shots / 255, atol=2e-4)
     assert list(palms.whites) == [white] * (white not in (1, 65535))
+    brightness = SimpleNamespace(size=2, encode=lambda x: x.mean((1, 2, 3)), score=torch.outer)
+    dark = tmp_path / "1/1.tif"
+    assert compare(brightness, dark, dark) == pytest.approx(
+        float(palms.images[1].mean() ** 2), 1e-5
+    )
 
 
 def test_a_runs_sheets_are_never_taken_for_palms(tmp_path):

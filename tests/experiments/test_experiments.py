@@ -41,7 +41,9 @@ def test_it_resumes_and_no_run_sees_a_test_palm(palms, tmp_path, monkeypatch, ca
     words = ["experiment", "pce-palm", str(palms), "--out", str(out), "--preset", "small"]
     words += ["--ids", "6", "--steps", "2", "--device", "cpu"]
     assert main(words) == 0
-    assert "| Diffusion, then real" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "Run 10 of 10: diffusion-then-real" in said
+    assert "| Diffusion, then real" in said
     report = (out / "report.md").read_text()
     assert report == (tmp_path / "whole" / "report.md").read_text()
     assert json.loads((out / "scores/diffusion-then-real.json").read_text()) == whole[teachers[-1]]

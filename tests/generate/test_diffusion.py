@@ -7,6 +7,7 @@ import pytest
 import torch
 from diffusers import DDPMScheduler
 
+from fastpalm.data import read_image
 from fastpalm.generate import generate_set
 from fastpalm.generate.denoising import denoise, timesteps
 from fastpalm.generate.diffusion import DiffusionSampling, DiffusionStream
@@ -111,14 +112,19 @@ def test_square_steps_keep_more_of_faint_detail():
 
 def test_a_set_of_even_steps_grows_by_even_steps_alone(tmp_path):
     save_model(tmp_path, denoiser(**OTHER), "diffusion", "small", 0)
-    even = {"samples": 1, "sampling": DiffusionSampling(steps=2, spacing="even")}
+    plain = DiffusionSampling(steps=3)
+    even = {"samples": 1, "sampling": replace(plain, spacing="even")}
     generate_set(out := tmp_path / "set", tmp_path, ids=1, **even)
     manifest = json.loads((out / "manifest.json").read_text())
     del manifest["settings"]["spacing"]  # as format 1 may
     (out / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(ValueError, match="spacing unset, not 'square'"):
-        generate_set(out, tmp_path, ids=2, samples=1, sampling=DiffusionSampling(steps=2))
-    assert generate_set(out, tmp_path, ids=2, **even) == 1
+        generate_set(out, tmp_path, ids=2, samples=1, sampling=replace(plain, spacing="square"))
+    assert generate_set(out, tmp_path, ids=2, samples=1, sampling=plain) == 1
+    generate_set(whole := tmp_path / "whole", tmp_path, ids=2, **even)
+    generate_set(new := tmp_path / "new", tmp_path, ids=2, samples=1, sampling=plain)
+    last, evenly, squarely = (read_image(x / "000001/000.png") / 1 for x in (out, whole, new))
+    assert np.abs(last - evenly).max() <= 1 < np.abs(last - squarely).max()
 
 
 def test_an_identity_keeps_one_style_and_the_style_reaches_the_image():

@@ -143,6 +143,12 @@ def test_pairs_are_scored_again_only_for_a_threshold_below_those_kept(far, walks
     assert result == verification(x, labels, [far])
 
 
+def test_a_scorer_may_change_what_it_is_given():
+    x, labels = torch.rand(40, 5), torch.arange(40) // 4
+    found = verification(x, labels, score=lambda a, b: cosine(a.sub_(0.5), b.sub_(0.5)))
+    assert found == verification(x - 0.5, labels)
+
+
 def test_no_more_scores_are_kept_than_there_is_room_for():
     labels = torch.arange(200) // 4
     x = torch.randn(200, 8) + torch.linspace(0, 3, 200)[:, None]  # later pairs score higher
