@@ -262,7 +262,7 @@ def test_the_command(palms, tmp_path, capsys):
     words += [f"--data={palms}", str(other), "--palms", "1-2", "--device", "cpu"]
     assert main([*words, "--epochs", "2", "--batch", "8"]) == 1
     out, err = capsys.readouterr()
-    assert "Training for 4 steps of 8 images" in out
+    assert "Training for 4 steps at batch 8" in out
     assert "p0/bad.png" in err
     assert load_model(tmp_path / "run").spec.channels == 3
     for mistake, status in [(["--steps", "0"], 1), (["--nothing"], 2), (["--shares", "1"], 1)]:
