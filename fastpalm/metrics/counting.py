@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fastpalm.metrics.pairs import NO_PAIR, ONE, Pairs
+from fastpalm.metrics.pairs import NO_PAIR, ONE, Pairs, tile_side
 
 Counts = NDArray[np.int64]
 
@@ -19,37 +19,42 @@ NO_SCORE = -ONE - 1
 _KEPT_PAIRS = 2**26  # of five bytes
 
 
-def _above(floor: int, ticks: Tensor, kinds: Tensor) -> tuple[Tensor, Tensor]:
-    if not floor:
-        return ticks, kinds
-    high = ticks >= floor * BIN_TICKS - ONE
-    if not kinds.ndim:
-        return ticks[high], kinds
-    high &= kinds != NO_PAIR
-    return ticks[high], kinds[high]
-
-
 class HighScores:
     """Keeps the scores from the bin `floor` up, where thresholds lie, to spare a second walk."""
 
     def __init__(self, pairs: Pairs) -> None:
-        self.total = len(pairs.labels) * (len(pairs.labels) - 1) // 2
-        self.floor, self.held = 0, 0
-        self.parts: list[tuple[Tensor, Tensor]] = []  # ticks and kinds
+        count, device = len(pairs.labels), pairs.labels.device
+        self.total, self.floor, self.held = count * (count - 1) // 2, 0, 0
+        self._part = tile_side(device) ** 2
+        # One block: a small tensor for each tile would pin the tiles' freed memory between them.
+        room = min(count**2, _KEPT_PAIRS + self._part)
+        self._ticks = torch.empty(room, dtype=torch.int32, device=device)
+        self._kinds = torch.empty(room, dtype=torch.int8, device=device)
+
+    def parts(self) -> list[tuple[Tensor, Tensor]]:
+        """Return views of the ticks and their kinds."""
+        ticks, kinds = (torch.split(x[: self.held], self._part) for x in (self._ticks, self._kinds))
+        return list(zip(ticks, kinds, strict=True))
+
+    def _keep(self, ticks: Tensor, kinds: Tensor) -> None:
+        if self.floor:
+            high = ticks >= self.floor * BIN_TICKS - ONE
+            (places,) = (high & (kinds != NO_PAIR) if kinds.ndim else high).nonzero(as_tuple=True)
+            ticks, kinds = ticks[places], kinds[places] if kinds.ndim else kinds
+        room = slice(self.held, self.held + len(ticks))
+        self._ticks[room], self._kinds[room], self.held = ticks, kinds, room.stop
 
     def add(self, ticks: Tensor, kinds: Tensor, counts: Tensor) -> None:
         """Take a tile. `counts` are those of the walk so far."""
-        kinds = kinds.char().flatten() if kinds.ndim else kinds
-        self.parts.append(_above(self.floor, ticks.flatten(), kinds))
-        self.held += len(self.parts[-1][0])
+        self._keep(ticks.flatten(), kinds.flatten() if kinds.ndim else kinds)
         if self.held > _KEPT_PAIRS:
             # If the pairs to come are like those so far, this floor will leave some room.
             from_top = counts.sum(0).flip(0).cumsum(0)
             room = int(from_top[-1]) * (3 * _KEPT_PAIRS // 4) // self.total
-            self.floor = max(self.floor, int((from_top > room).sum()))
-            for index, part in enumerate(self.parts):  # in place, or they would be held twice
-                self.parts[index] = _above(self.floor, *part)
-            self.held = sum(len(ticks) for ticks, _ in self.parts)
+            self.floor = max(self.floor, int((from_top > room).sum()), 1)
+            parts, self.held = self.parts(), 0
+            for part in parts:
+                self._keep(*part)
 
 
 def count_bins(pairs: Pairs, high: HighScores | None = None) -> tuple[Counts, NDArray[np.int32]]:
@@ -77,7 +82,7 @@ def count_ticks(pairs: Pairs, high: HighScores, bins: Sequence[int]) -> Counts:
     wanted = torch.zeros(BINS, dtype=torch.bool, device=device).index_fill_(0, chosen, True)
     counts = torch.zeros(NO_PAIR + 1, len(bins), BIN_TICKS, dtype=torch.int64, device=device)
     again = ((tile.ticks, tile.kinds) for tile in pairs)
-    for ticks, kinds in high.parts if bins[0] >= high.floor else again:
+    for ticks, kinds in high.parts() if bins[0] >= high.floor else again:
         found = (ticks >> _BIN_BITS).add_(BINS // 2).flatten()
         (hits,) = wanted.index_select(0, found).nonzero(as_tuple=True)
         kind = (kinds.flatten()[hits] if kinds.ndim else kinds).long()
