@@ -19,11 +19,11 @@ class Args:
 
 
 def run(args: Args) -> int:
-    from fastpalm.runs import load_model
+    from fastpalm.runs import read_run
     from fastpalm.runs.export import TITLE, export_onnx
 
-    size = load_model(args.model, recipe="recognizer").size
+    read_run(args.model)
     check_free(args.file, TITLE, "export")
-    export_onnx(args.model, args.file)
+    size = export_onnx(args.model, args.file)
     say(f"Wrote {args.file}: images (N, 1, {size}, {size}), float32 in [0, 1] -> unit embeddings")
     return 0

@@ -26,8 +26,11 @@ def _quiet_exporter() -> Iterator[None]:
         logging.disable(before)
 
 
-def export_onnx(run: AnyPath, path: AnyPath) -> None:
-    """Write a graph from `images`, (N, 1, size, size) float32 in [0, 1], to unit `embeddings`."""
+def export_onnx(run: AnyPath, path: AnyPath) -> int:
+    """Write a graph from `images` to unit `embeddings`, and return the size that it takes.
+
+    Images are (N, 1, size, size) float32 in [0, 1].
+    """
     model = load_model(run, recipe="recognizer")
     with _quiet_exporter():
         program = torch.onnx.export(
@@ -44,3 +47,4 @@ def export_onnx(run: AnyPath, path: AnyPath) -> None:
     program.model.doc_string = TITLE
     program.model.metadata_props["matcher"] = model.name
     write_whole(Path(path), program.model_proto.SerializeToString())
+    return int(model.size)
