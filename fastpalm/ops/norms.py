@@ -1,4 +1,4 @@
-"""The U-Net's GroupNorm, scale, shift and SiLU in one pass. Apart, they take half a CPU's step."""
+"""The U-Net's GroupNorm, scale, shift and SiLU fused. Apart, they are a third of a CPU's step."""
 
 from collections.abc import Callable
 from typing import Any
